@@ -1,0 +1,61 @@
+"""The Gymnasium spaces of true and imagined environments, and the checks on what enters them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from worldsim_client.backend import Floats, Pixels, Spec
+
+INSTRUCTION_BYTES = 512
+
+
+def pixel_keys(cameras: Collection[str]) -> dict[str, str]:
+    """Each camera's key in an observation."""
+    return {name: "pixels" if len(cameras) == 1 else f"pixels.{name}" for name in cameras}
+
+
+def observation_space(spec: Spec) -> spaces.Dict:
+    parts: dict[str, spaces.Space[Any]] = {
+        key: spaces.Box(0, 255, (*spec.cameras[name], 3), np.uint8)
+        for name, key in pixel_keys(spec.cameras).items()
+    }
+    parts["instruction"] = spaces.Box(0, 255, (INSTRUCTION_BYTES,), np.uint8)
+    if spec.state_dim:
+        parts["agent_pos"] = spaces.Box(-np.inf, np.inf, (spec.state_dim,), np.float32)
+    return spaces.Dict(parts)
+
+
+def action_space(spec: Spec) -> spaces.Box:
+    return spaces.Box(np.array(spec.action_low, np.float32), np.array(spec.action_high, np.float32))
+
+
+def encode_instruction(text: str) -> Pixels:
+    if not isinstance(text, str):
+        raise ValueError(f"An instruction is text, not {type(text).__name__}.")
+    encoded = text.encode()
+    if len(encoded) > INSTRUCTION_BYTES:
+        raise ValueError(
+            f"The instruction takes {len(encoded)} bytes of UTF-8; the limit is "
+            f"{INSTRUCTION_BYTES}. Shorten it."
+        )
+    return np.frombuffer(encoded.ljust(INSTRUCTION_BYTES, b"\0"), np.uint8).copy()
+
+
+def decode_instruction(encoded: Pixels) -> str:
+    return np.asarray(encoded, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
+
+
+def checked_actions(actions: Any, spec: Spec, count: int | None = None) -> Floats:
+    """One action, or `count` of them, clipped to the bounds. Anything else is refused."""
+    shape = (len(spec.action_low),) if count is None else (count, len(spec.action_low))
+    try:
+        values = np.asarray(actions, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"An action is an array of numbers of shape {shape}.") from None
+    if values.shape != shape:
+        raise ValueError(f"The action has shape {values.shape}; this environment takes {shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError("The action holds NaN or infinity. Send finite numbers.")
+    return values.clip(spec.action_low, spec.action_high).astype(np.float32)

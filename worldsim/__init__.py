@@ -1,0 +1,24 @@
+"""A learned simulator for robot learning. Importing it registers its Gymnasium environments."""
+
+import importlib
+from typing import Any
+
+import gymnasium
+
+gymnasium.register(
+    "worldsim/Tabletop-v0", entry_point="worldsim.tabletop.env:TabletopEnv", max_episode_steps=60
+)
+gymnasium.register(
+    "worldsim/Imagined-v0",
+    entry_point="worldsim.simulator.envs:ImaginedEnv",
+    vector_entry_point="worldsim.simulator.envs:ImaginedVectorEnv",
+)
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that importing worldsim costs neither torch nor physics.
+    if name == "load_policy":
+        return importlib.import_module("worldsim.policy.policy").load_policy
+    if name == "tabletop":
+        return importlib.import_module("worldsim.tabletop")
+    raise AttributeError(f"module 'worldsim' has no attribute {name!r}")
