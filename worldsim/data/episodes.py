@@ -51,3 +51,7 @@ class Dataset(ABC):
 
         Safe to call from several threads.
         """
+
+    def skim(self, index: int) -> Episode:
+        """One episode without its frames, whose files are checked as far as is cheap."""
+        return self.episode(index, cameras={})

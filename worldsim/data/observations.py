@@ -1,0 +1,48 @@
+"""Find the cameras, robot state and instruction in a Gymnasium observation, single or batched."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from worldsim_client.backend import Floats, Pixels
+from worldsim_client.spaces import decode_instruction
+
+UNNAMED_CAMERA = "pixels"
+
+
+def read_cameras(observation: Any) -> dict[str, Pixels]:
+    """(..., height, width, 3) for each camera, not copied. Empty if there are no RGB pictures."""
+    candidates = {}
+    for key, value in _parts(observation).items():
+        if key == "pixels":
+            candidates.update(value if isinstance(value, Mapping) else {UNNAMED_CAMERA: value})
+        elif str(key).startswith("pixels."):
+            candidates[key.removeprefix("pixels.")] = value
+    return {name: frames for name, frames in candidates.items() if _is_rgb(frames)}
+
+
+def read_state(observation: Any) -> Floats | None:
+    """A copy of `agent_pos`, (..., state_dim)."""
+    state = _parts(observation).get("agent_pos")
+    return None if state is None else np.array(state, np.float32, ndmin=1)
+
+
+def read_instructions(observation: Any) -> list[str] | None:
+    """One text for each env of a batch; a single observation gives a list of one."""
+    instruction = _parts(observation).get("instruction")
+    if instruction is None:
+        return None
+    values = np.asarray(instruction)
+    if values.dtype == np.uint8:
+        return [decode_instruction(row) for row in np.atleast_2d(values)]
+    return [str(text) for text in values.ravel()]
+
+
+def _parts(observation: Any) -> Mapping[str, Any]:
+    return observation if isinstance(observation, Mapping) else {"pixels": observation}
+
+
+def _is_rgb(value: Any) -> bool:
+    is_bytes = isinstance(value, np.ndarray) and value.dtype == np.uint8
+    return is_bytes and value.ndim >= 3 and value.shape[-1] == 3
