@@ -1,0 +1,77 @@
+"""How close two batches of frames are, and how sure a success rate is."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldsim_client.backend import Pixels
+
+PEAK = 255
+MAX_PSNR = 100.0
+SSIM_WINDOW = 7
+SSIM_CHUNK_VALUES = 1 << 18  # Bounds the float copies, whatever the size of the batch.
+
+
+def psnr(a: Pixels, b: Pixels) -> float:
+    """Decibels, from the squared error pooled over the batch. Identical input scores 100, the cap.
+
+    Pooled, because a mean of per-frame scores is swamped by frames in which nothing moves.
+    """
+    _check_pair(a, b)
+    error = float(np.square(np.subtract(a, b, dtype=np.int32)).mean())
+    return min(MAX_PSNR, 10 * math.log10(PEAK**2 / error)) if error else MAX_PSNR
+
+
+def ssim(a: Pixels, b: Pixels) -> float:
+    """Mean structural similarity (Wang et al. 2004) of (N, height, width, 3) batches.
+
+    The window is a uniform 7×7, cut down to the frame where that is smaller.
+    """
+    _check_pair(a, b)
+    if a.ndim != 4:
+        raise ValueError(f"SSIM needs batches of shape (N, height, width, 3), not {a.shape}.")
+    chunk = max(1, SSIM_CHUNK_VALUES // a[0].size)
+    scores = [_frame_ssims(a[k : k + chunk], b[k : k + chunk]) for k in range(0, len(a), chunk)]
+    return float(np.concatenate(scores).mean())
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% Wilson score interval of a success rate. With no trials, it is all of 0 to 1."""
+    if not 0 <= successes <= trials:
+        raise ValueError(f"There cannot be {successes} successes in {trials} trials.")
+    if not trials:
+        return 0.0, 1.0
+    z = NormalDist().inv_cdf(0.975)
+    spread = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4)
+    low, high = ((successes + z**2 / 2 + side) / (trials + z**2) for side in (-spread, spread))
+    # Rounding must not leave a rate of exactly 0 or 1 outside its own interval.
+    return (low if successes else 0.0), (high if successes < trials else 1.0)
+
+
+def _check_pair(a: Pixels, b: Pixels) -> None:
+    if a.dtype != np.uint8 or b.dtype != np.uint8:
+        raise ValueError(f"Frames to compare must be uint8, not {a.dtype} and {b.dtype}.")
+    if a.shape != b.shape or not a.size:
+        raise ValueError(f"Frames to compare need one non-empty shape: got {a.shape}, {b.shape}.")
+
+
+def _frame_ssims(a: Pixels, b: Pixels) -> NDArray[np.float64]:
+    rows, columns = (min(SSIM_WINDOW, side) for side in a.shape[1:3])
+    count = rows * columns
+
+    def local_mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        sums = np.pad(values, ((0, 0), (1, 0), (1, 0), (0, 0))).cumsum(1).cumsum(2)
+        bands = sums[:, rows:] - sums[:, :-rows]
+        return (bands[:, :, columns:] - bands[:, :, :-columns]) / count
+
+    x, y = a.astype(np.float64), b.astype(np.float64)
+    mean_x, mean_y = local_mean(x), local_mean(y)
+    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
+    unbiased = count / max(1, count - 1)
+    covariance = unbiased * (local_mean(x * y) - product)
+    variances = unbiased * (local_mean(x**2 + y**2) - squares)
+    c1, c2 = (0.01 * PEAK) ** 2, (0.03 * PEAK) ** 2
+    similarity = (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+    return similarity.mean(axis=(1, 2, 3))
