@@ -23,10 +23,7 @@ def open_dataset(path: str | Path) -> Dataset:
         raise ValueError(f"{path} does not exist. Name a dataset's folder.")
     for marker, reader in _READERS.items():
         if (path / marker).is_file():
-            dataset = reader(path)
-            if len(dataset) == 0:
-                raise ValueError(f"{path} holds no episodes. Record some, or name another dataset.")
-            return dataset
+            return reader(path)
     raise ValueError(
         f"{path} is not a dataset that worldsim reads. Name a folder written by `worldsim collect` "
         f"(it holds {store.MANIFEST}) or a LeRobot v2 dataset (it holds meta/info.json)."

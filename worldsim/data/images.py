@@ -18,5 +18,6 @@ def resize(frames: Pixels, shape: tuple[int, int]) -> Pixels:
         return frames
     resized = np.empty((*frames.shape[:-3], height, width, 3), np.uint8)
     for at in np.ndindex(frames.shape[:-3]):
-        resized[at] = Image.fromarray(frames[at]).resize((width, height), Image.Resampling.BOX)
+        image = Image.fromarray(frames[at]).resize((width, height), Image.Resampling.BOX)
+        resized[at] = np.asarray(image)
     return resized

@@ -13,7 +13,7 @@ UNNAMED_CAMERA = "pixels"
 
 def read_cameras(observation: Any) -> dict[str, Pixels]:
     """(..., height, width, 3) for each camera, not copied. Empty if there are no RGB pictures."""
-    candidates = {}
+    candidates: dict[str, Any] = {}
     for key, value in _parts(observation).items():
         if key == "pixels":
             candidates.update(value if isinstance(value, Mapping) else {UNNAMED_CAMERA: value})
