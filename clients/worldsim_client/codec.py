@@ -1,0 +1,161 @@
+"""Converts between the wire's messages and a backend's values, for the client and the server.
+
+Decoded tensors are read-only views of the message's bytes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldsim_client.backend import (
+    Floats,
+    Indices,
+    Observations,
+    Pixels,
+    ResetResult,
+    Spec,
+    Start,
+    StepResult,
+)
+from worldsim_client.v1 import simulator_pb2 as pb
+
+SERVICE = "worldsim.v1.Simulator"
+METHOD = "Run"
+MAX_MESSAGE_BYTES = 256 * 2**20
+
+_UINT8 = np.dtype("u1")
+_FLOAT32 = np.dtype("<f4")
+
+
+def encode_open_response(spec: Spec) -> pb.Response:
+    message = pb.Spec(
+        cameras=[pb.Camera(name=name, height=h, width=w) for name, (h, w) in spec.cameras.items()],
+        action_low=spec.action_low,
+        action_high=spec.action_high,
+        state_dim=spec.state_dim,
+        fps=spec.fps,
+        max_episode_steps=spec.max_episode_steps,
+    )
+    return pb.Response(open=pb.OpenResponse(spec=message))
+
+
+def decode_open_response(message: pb.OpenResponse) -> Spec:
+    spec = message.spec
+    return Spec(
+        cameras={camera.name: (camera.height, camera.width) for camera in spec.cameras},
+        action_low=tuple(spec.action_low),
+        action_high=tuple(spec.action_high),
+        state_dim=spec.state_dim,
+        fps=spec.fps,
+        max_episode_steps=spec.max_episode_steps,
+    )
+
+
+def encode_reset_request(envs: Indices, starts: Sequence[Start]) -> pb.Request:
+    request = pb.Request(reset=pb.ResetRequest(envs=envs.tolist()))
+    for start in starts:
+        message = request.reset.starts.add(seed=start.seed, instruction=start.instruction)
+        _write_cameras(message.pixels, start.pixels)
+        _write_tensor(message.agent_pos, start.agent_pos, _FLOAT32)
+        _write_tensor(message.actions, start.actions, _FLOAT32)
+        _write_cameras(message.first_frame, start.first_frame)
+    return request
+
+
+def decode_reset_request(message: pb.ResetRequest) -> tuple[Indices, list[Start]]:
+    starts = [
+        Start(
+            seed=start.seed,
+            instruction=start.instruction if start.HasField("instruction") else None,
+            pixels=_read_cameras(start.pixels) or None,
+            agent_pos=_read_optional_floats(start, "agent_pos"),
+            actions=_read_optional_floats(start, "actions"),
+            first_frame=_read_cameras(start.first_frame) or None,
+        )
+        for start in message.starts
+    ]
+    return np.array(message.envs[:], np.int64), starts
+
+
+def encode_reset_response(result: ResetResult) -> pb.Response:
+    response = pb.Response(reset=pb.ResetResponse(instructions=result.instructions))
+    _write_observations(response.reset.observations, result.observations)
+    return response
+
+
+def decode_reset_response(message: pb.ResetResponse) -> ResetResult:
+    return ResetResult(_read_observations(message.observations), message.instructions[:])
+
+
+def encode_step_request(envs: Indices, actions: Floats) -> pb.Request:
+    request = pb.Request()
+    request.step.envs.extend(envs.tolist())
+    _write_tensor(request.step.actions, actions, _FLOAT32)
+    return request
+
+
+def decode_step_request(message: pb.StepRequest) -> tuple[Indices, Floats]:
+    return np.array(message.envs[:], np.int64), _read_tensor(message.actions, _FLOAT32)
+
+
+def encode_step_response(result: StepResult) -> pb.Response:
+    response = pb.Response()
+    message = response.step
+    _write_observations(message.observations, result.observations)
+    message.reward.extend(result.reward.tolist())
+    message.success.extend(result.success.tolist())
+    message.uncertainty.extend(result.uncertainty.tolist())
+    return response
+
+
+def decode_step_response(message: pb.StepResponse) -> StepResult:
+    return StepResult(
+        _read_observations(message.observations),
+        reward=np.array(message.reward[:], np.float32),
+        success=np.array(message.success[:], np.bool_),
+        uncertainty=np.array(message.uncertainty[:], np.float32),
+    )
+
+
+# Tensors are written in place, since a message passed to a constructor is copied.
+def _write_tensor(message: pb.Tensor, array: NDArray[Any] | None, dtype: np.dtype[Any]) -> None:
+    if array is not None:
+        message.shape.extend(array.shape)
+        message.data = array.astype(dtype, copy=False).tobytes()
+
+
+def _read_tensor(message: pb.Tensor, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if len(message.shape) > 4:
+        raise ValueError(f"A tensor has {len(message.shape)} axes; none takes more than 4.")
+    shape, data = tuple(message.shape), message.data
+    expected = math.prod(shape) * dtype.itemsize
+    if len(data) != expected:
+        raise ValueError(
+            f"A {dtype.name} tensor of shape {shape} takes {expected} bytes, not {len(data)}."
+        )
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def _read_optional_floats(message: pb.Start | pb.Observations, field: str) -> Floats | None:
+    return _read_tensor(getattr(message, field), _FLOAT32) if message.HasField(field) else None
+
+
+def _write_cameras(tensors: Mapping[str, pb.Tensor], pixels: Mapping[str, Pixels] | None) -> None:
+    for name, frames in (pixels or {}).items():
+        _write_tensor(tensors[name], frames, _UINT8)
+
+
+def _read_cameras(tensors: Mapping[str, pb.Tensor]) -> dict[str, Pixels]:
+    return {name: _read_tensor(tensors[name], _UINT8) for name in tensors}
+
+
+def _write_observations(message: pb.Observations, observations: Observations) -> None:
+    _write_cameras(message.pixels, observations.pixels)
+    _write_tensor(message.agent_pos, observations.agent_pos, _FLOAT32)
+
+
+def _read_observations(message: pb.Observations) -> Observations:
+    return Observations(_read_cameras(message.pixels), _read_optional_floats(message, "agent_pos"))

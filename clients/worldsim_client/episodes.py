@@ -1,0 +1,127 @@
+"""What the env and the vector env share: seeds, the time limit and the latest observations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldsim_client import spaces
+from worldsim_client.backend import Backend, Floats, Indices, Observations, Pixels, Start
+from worldsim_client.starts import SEED_LIMIT
+
+Observation = dict[str, NDArray[Any]]
+OpenBackend = Callable[[int], Backend]  # Takes the number of envs.
+
+RENDER_MODES = ["rgb_array"]
+NO_TIME_LIMIT = -1  # As in `gymnasium.make`.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One step's results, in the order of the envs that took it."""
+
+    reward: Floats
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    success: NDArray[np.bool_]
+    uncertainty: Floats
+
+
+def checked_integer(value: Any, name: str, least: int) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"`{name}` must be an integer of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def seeded_generator(seed: Any) -> np.random.Generator:
+    """The same stream as Gymnasium's seeding gives."""
+    return np.random.default_rng(checked_integer(seed, "seed", 0))
+
+
+class Episodes:
+    """The client's record of a backend's episodes. It changes only after the backend agrees."""
+
+    def __init__(
+        self,
+        open_backend: OpenBackend,
+        count: int,
+        max_episode_steps: int | None,
+        terminate_on_success: bool,
+        render_mode: str | None,
+    ) -> None:
+        count = checked_integer(count, "num_envs", 1)
+        if max_episode_steps not in (None, NO_TIME_LIMIT):
+            checked_integer(max_episode_steps, "max_episode_steps", 1)
+        if render_mode not in (None, *RENDER_MODES):
+            raise ValueError(f"`render_mode` must be 'rgb_array' or None, not {render_mode!r}.")
+        self._backend = open_backend(count)
+        self.spec = self._backend.spec
+        self.max_episode_steps = max_episode_steps or self.spec.max_episode_steps
+        self.observation_space = spaces.observation_space(self.spec)
+        self.instructions = np.full(count, None, object)
+        self.started = np.zeros(count, np.bool_)
+        self._terminate_on_success = terminate_on_success
+        self._elapsed = np.zeros(count, np.int64)
+        self._pixel_keys = spaces.pixel_keys(self.spec.cameras)
+        self._latest: Observation = {
+            key: np.zeros((count, *(space.shape or ())), space.dtype)
+            for key, space in self.observation_space.items()
+        }
+
+    def reset(
+        self, envs: Indices, starts: Sequence[Start], generators: Sequence[np.random.Generator]
+    ) -> None:
+        """Seeds each start from its generator. A failure leaves the generators where they were."""
+        states = [generator.bit_generator.state for generator in generators]
+        try:
+            seeded = [
+                replace(start, seed=int(generator.integers(SEED_LIMIT)))
+                for start, generator in zip(starts, generators, strict=True)
+            ]
+            result = self._backend.reset(envs, seeded)
+        except BaseException:
+            for generator, state in zip(generators, states, strict=True):
+                generator.bit_generator.state = state
+            raise
+        self._record(envs, result.observations)
+        for env, text in zip(envs, result.instructions, strict=True):
+            self.instructions[env] = text
+            self._latest["instruction"][env] = spaces.encode_instruction(text)
+        self._elapsed[envs] = 0
+        self.started[envs] = True
+
+    def step(self, envs: Indices, actions: Floats) -> Outcome:
+        result = self._backend.step(envs, actions)
+        self._record(envs, result.observations)
+        self._elapsed[envs] = elapsed = self._elapsed[envs] + 1
+        limit = np.inf if self.max_episode_steps == NO_TIME_LIMIT else self.max_episode_steps
+        return Outcome(
+            reward=result.reward,
+            terminated=result.success & bool(self._terminate_on_success),
+            truncated=elapsed >= limit,
+            success=result.success,
+            uncertainty=result.uncertainty,
+        )
+
+    def observe(self, env: int | slice = slice(None)) -> Observation:
+        """A copy of one env's latest observation, or by default the batch of all."""
+        return {key: values[env].copy() for key, values in self._latest.items()}
+
+    def render(self, env: int) -> Pixels:
+        """The cameras side by side, padded below to the tallest."""
+        if not self.started[env]:
+            raise ValueError("There is nothing to draw yet. Call reset() before render().")
+        frames = [self._latest[key][env] for key in self._pixel_keys.values()]
+        height = max(len(frame) for frame in frames)
+        return np.hstack([np.pad(f, [(0, height - len(f)), (0, 0), (0, 0)]) for f in frames])
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _record(self, envs: Indices, observations: Observations) -> None:
+        for name, key in self._pixel_keys.items():
+            self._latest[key][envs] = observations.pixels[name]
+        if self.spec.state_dim:
+            self._latest["agent_pos"][envs] = observations.agent_pos

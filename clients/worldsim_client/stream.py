@@ -1,0 +1,124 @@
+"""One gRPC stream, used for one request and its response at a time."""
+
+import os
+import queue
+import threading
+import time
+
+import grpc
+
+from worldsim_client.codec import MAX_MESSAGE_BYTES, METHOD, SERVICE
+from worldsim_client.v1 import simulator_pb2 as pb
+
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # Shared connections share their backoff, so a server that had just come up would look absent.
+    ("grpc.use_local_subchannel_pool", 1),
+    # A proxy from the environment cannot reach this machine's loopback.
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class Stream:
+    """Any call that ends without its response closes the stream, so none can get a stale one."""
+
+    _grpc_process: int | None = None  # The process that first used gRPC; a fork inherits this.
+
+    def __init__(self, address: str, timeout: float) -> None:
+        if not isinstance(address, str) or not address:
+            raise ValueError(f"`address` is text like 'localhost:50051', not {address!r}.")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise ValueError(f"`timeout` must be a positive number of seconds, not {timeout!r}.")
+        Stream._grpc_process = Stream._grpc_process or os.getpid()
+        self._refuse_fork()
+        self._address = address
+        self._timeout = min(timeout, threading.TIMEOUT_MAX)
+        self._answered = False
+        self._deadline: float | None = None  # Set while a response is due.
+        self._timed_out = False
+        self._closed = threading.Event()
+        self._why_closed = "it was closed"
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        run = self._channel.stream_stream(f"/{SERVICE}/{METHOD}")
+        self._responses = run(iter(self._requests.get, None))
+        threading.Thread(target=self._watch, name="worldsim-timeout", daemon=True).start()
+
+    def call(self, request: pb.Request) -> pb.Response:
+        self._refuse_fork()
+        if self._closed.is_set():
+            raise ConnectionError(
+                f"The connection to {self._address} and its episodes are gone: "
+                f"{self._why_closed}. Make a new env."
+            )
+        payload = request.SerializeToString()
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise ValueError(
+                f"The request takes {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}. "
+                "Reset fewer envs at a time, with `reset_mask`."
+            )
+        try:
+            response = self._exchange(payload)
+        except BaseException as error:
+            self._why_closed = f"an earlier call ended with {type(error).__name__}"
+            self.close()
+            raise
+        if response.HasField("error"):
+            raise ValueError(response.error.message)
+        return response
+
+    def close(self) -> None:
+        if not self._closed.is_set() and os.getpid() == Stream._grpc_process:
+            self._closed.set()
+            self._responses.cancel()
+            self._requests.put(None)
+            self._channel.close()
+
+    def _exchange(self, payload: bytes) -> pb.Response:
+        self._deadline = time.monotonic() + self._timeout
+        self._requests.put(payload)
+        try:
+            response = pb.Response.FromString(next(self._responses))
+        except (grpc.RpcError, StopIteration):
+            raise self._explain_loss() from None
+        self._deadline = None
+        self._answered = True
+        if response.HasField("error") and response.error.code != pb.Error.CODE_REFUSED:
+            raise ConnectionError(response.error.message)
+        return response
+
+    def _watch(self) -> None:
+        """gRPC's own deadline spans a stream's whole life, so this thread times each call."""
+        pause = self._timeout
+        while not self._closed.wait(pause):
+            deadline = self._deadline
+            pause = self._timeout if deadline is None else deadline - time.monotonic()
+            if pause <= 0:
+                self._timed_out = True
+                self._responses.cancel()
+                return
+
+    def _explain_loss(self) -> OSError:
+        if self._timed_out:
+            return TimeoutError(
+                f"The server at {self._address} did not answer within {self._timeout:g} s. "
+                "Check that it is running, or make a new env with a larger `timeout`."
+            )
+        status = self._responses.code().name
+        if self._answered:
+            return ConnectionError(
+                f"Lost the server at {self._address} ({status}), and this env's episodes with it. "
+                "Start it again with `worldsim serve` and make a new env."
+            )
+        return ConnectionError(
+            f"No worldsim server answers at {self._address} ({status}). "
+            "Start one with `worldsim serve`, or check the address."
+        )
+
+    @staticmethod
+    def _refuse_fork() -> None:
+        if os.getpid() != Stream._grpc_process:
+            raise RuntimeError(
+                "gRPC can hang in a process forked after it was used. Use gymnasium.make_vec's "
+                "default mode, which batches, or start processes with context='spawn'."
+            )

@@ -1,0 +1,1 @@
+"""Messages generated from protos/worldsim/v1. docs/server.md says how to regenerate them."""

@@ -1,0 +1,55 @@
+"""The envs behind `worldsim/Imagined-v0`, which run a world in this process."""
+
+from pathlib import Path
+from typing import Any
+
+from worldsim.simulator.engine import Engine
+from worldsim.simulator.session import Session
+from worldsim_client.env import BackendEnv
+from worldsim_client.vector import BackendVectorEnv
+
+
+class ImaginedEnv(BackendEnv):
+    """One episode at a time. Other keywords are `BackendEnv`'s."""
+
+    def __init__(
+        self,
+        world: str | Path = "tabletop",
+        *,
+        steps: int | None = None,
+        guidance: float = 1.0,
+        device: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            lambda count: Session(_load_engine(world, steps, guidance, device), count), **kwargs
+        )
+
+
+class ImaginedVectorEnv(BackendVectorEnv):
+    """Many episodes, stepped in one model call. Other keywords are `BackendVectorEnv`'s."""
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        world: str | Path = "tabletop",
+        *,
+        steps: int | None = None,
+        guidance: float = 1.0,
+        device: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            lambda count: Session(_load_engine(world, steps, guidance, device), count),
+            num_envs,
+            **kwargs,
+        )
+
+
+def _load_engine(
+    world: str | Path, steps: int | None, guidance: float, device: str | None
+) -> Engine:
+    # Imported late, so that a mistaken keyword is reported without waiting for the model's stack.
+    from worldsim.simulator.simulator import load_simulator
+
+    return load_simulator(world, steps=steps, guidance=guidance, device=device)
