@@ -1,6 +1,6 @@
 """Converts between the wire's messages and a backend's values, for the client and the server.
 
-Decoded tensors are read-only views of the message's bytes.
+Responses are encoded straight to bytes. Decoded tensors are read-only.
 """
 
 import math
@@ -28,9 +28,14 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 
 _UINT8 = np.dtype("u1")
 _FLOAT32 = np.dtype("<f4")
+_Chunk = bytes | memoryview
 
 
-def encode_open_response(spec: Spec) -> pb.Response:
+def encode_error(code: pb.Error.Code, message: str) -> bytes:
+    return pb.Response(error=pb.Error(code=code, message=message)).SerializeToString()
+
+
+def encode_open_response(spec: Spec) -> bytes:
     message = pb.Spec(
         cameras=[pb.Camera(name=name, height=h, width=w) for name, (h, w) in spec.cameras.items()],
         action_low=spec.action_low,
@@ -39,7 +44,7 @@ def encode_open_response(spec: Spec) -> pb.Response:
         fps=spec.fps,
         max_episode_steps=spec.max_episode_steps,
     )
-    return pb.Response(open=pb.OpenResponse(spec=message))
+    return pb.Response(open=pb.OpenResponse(spec=message)).SerializeToString()
 
 
 def decode_open_response(message: pb.OpenResponse) -> Spec:
@@ -80,10 +85,9 @@ def decode_reset_request(message: pb.ResetRequest) -> tuple[Indices, list[Start]
     return np.array(message.envs[:], np.int64), starts
 
 
-def encode_reset_response(result: ResetResult) -> pb.Response:
-    response = pb.Response(reset=pb.ResetResponse(instructions=result.instructions))
-    _write_observations(response.reset.observations, result.observations)
-    return response
+def encode_reset_response(result: ResetResult) -> bytes:
+    rest = pb.ResetResponse(instructions=result.instructions)
+    return _response_bytes(pb.Response.RESET_FIELD_NUMBER, result.observations, rest)
 
 
 def decode_reset_response(message: pb.ResetResponse) -> ResetResult:
@@ -101,14 +105,13 @@ def decode_step_request(message: pb.StepRequest) -> tuple[Indices, Floats]:
     return np.array(message.envs[:], np.int64), _read_tensor(message.actions, _FLOAT32)
 
 
-def encode_step_response(result: StepResult) -> pb.Response:
-    response = pb.Response()
-    message = response.step
-    _write_observations(message.observations, result.observations)
-    message.reward.extend(result.reward.tolist())
-    message.success.extend(result.success.tolist())
-    message.uncertainty.extend(result.uncertainty.tolist())
-    return response
+def encode_step_response(result: StepResult) -> bytes:
+    rest = pb.StepResponse(
+        reward=result.reward.tolist(),
+        success=result.success.tolist(),
+        uncertainty=result.uncertainty.tolist(),
+    )
+    return _response_bytes(pb.Response.STEP_FIELD_NUMBER, result.observations, rest)
 
 
 def decode_step_response(message: pb.StepResponse) -> StepResult:
@@ -152,10 +155,33 @@ def _read_cameras(tensors: Mapping[str, pb.Tensor]) -> dict[str, Pixels]:
     return {name: _read_tensor(tensors[name], _UINT8) for name in tensors}
 
 
-def _write_observations(message: pb.Observations, observations: Observations) -> None:
-    _write_cameras(message.pixels, observations.pixels)
-    _write_tensor(message.agent_pos, observations.agent_pos, _FLOAT32)
-
-
 def _read_observations(message: pb.Observations) -> Observations:
     return Observations(_read_cameras(message.pixels), _read_optional_floats(message, "agent_pos"))
+
+
+def _response_bytes(
+    kind: int, observations: Observations, rest: pb.ResetResponse | pb.StepResponse
+) -> bytes:
+    """Frames the pixels by hand, to copy them once.
+
+    Protobuf would copy them four times into fresh memory, which costs more than sending them.
+    """
+    state = pb.Observations()
+    _write_tensor(state.agent_pos, observations.agent_pos, _FLOAT32)
+    chunks: list[_Chunk] = [state.SerializeToString()]
+    for name, frames in observations.pixels.items():
+        data = _field(pb.Tensor.DATA_FIELD_NUMBER, frames.astype(_UINT8, copy=False).ravel().data)
+        tensor = [pb.Tensor(shape=frames.shape).SerializeToString(), *data]
+        entry = _field(1, name.encode()) + _field(2, *tensor)  # A map's key and value.
+        chunks += _field(pb.Observations.PIXELS_FIELD_NUMBER, *entry)
+    chunks = _field(rest.OBSERVATIONS_FIELD_NUMBER, *chunks)
+    return b"".join(_field(kind, *chunks, rest.SerializeToString()))
+
+
+def _field(number: int, *chunks: _Chunk) -> list[_Chunk]:
+    """`chunks` as one length-delimited protobuf field."""
+    return [_varint(number << 3 | 2), _varint(sum(map(len, chunks))), *chunks]
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

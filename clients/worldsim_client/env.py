@@ -39,7 +39,7 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
         self.world_spec = self._episodes.spec
         self.max_episode_steps = self._episodes.max_episode_steps
         self.observation_space = self._episodes.observation_space  # type: ignore[assignment]
-        self.action_space = spaces.action_space(self.world_spec)
+        self.action_space = spaces.action_space(self.world_spec)  # type: ignore[assignment]
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": self.world_spec.fps}
 
@@ -83,7 +83,7 @@ def _limit_given_to_make(env: BackendEnv) -> int | None:
     """
     frame = inspect.currentframe()
     frame = frame and frame.f_back
-    while frame and frame.f_locals.get("self") is env:
+    while frame and frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is env:
         frame = frame.f_back
     if frame is None or frame.f_code is not gymnasium.make.__code__:
         return None

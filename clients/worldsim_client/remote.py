@@ -21,7 +21,7 @@ class RemoteBackend:
         request = pb.Request(open=pb.OpenRequest(num_envs=count))
         self._stream = Stream(address, timeout)
         # An env that is dropped without being closed still frees its slots.
-        self._close_stream = weakref.finalize(self, self._stream.close)
+        weakref.finalize(self, self._stream.abandon)
         try:
             self.spec = codec.decode_open_response(self._stream.call(request).open)
         except ValueError:
@@ -37,7 +37,7 @@ class RemoteBackend:
         return codec.decode_step_response(response.step)
 
     def close(self) -> None:
-        self._close_stream()
+        self._stream.close()
 
 
 class RemoteEnv(BackendEnv):

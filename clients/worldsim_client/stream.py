@@ -1,5 +1,7 @@
 """One gRPC stream, used for one request and its response at a time."""
 
+import atexit
+import contextlib
 import os
 import queue
 import threading
@@ -36,17 +38,19 @@ class Stream:
         self._answered = False
         self._deadline: float | None = None  # Set while a response is due.
         self._timed_out = False
-        self._closed = threading.Event()
-        self._why_closed = "it was closed"
+        self._why_closed: str | None = None
+        self._stop_watching: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         run = self._channel.stream_stream(f"/{SERVICE}/{METHOD}")
         self._responses = run(iter(self._requests.get, None))
-        threading.Thread(target=self._watch, name="worldsim-timeout", daemon=True).start()
+        self._watcher = threading.Thread(target=self._watch, name="worldsim-stream", daemon=True)
+        atexit.register(self.close)
+        self._watcher.start()
 
     def call(self, request: pb.Request) -> pb.Response:
         self._refuse_fork()
-        if self._closed.is_set():
+        if self._why_closed:
             raise ConnectionError(
                 f"The connection to {self._address} and its episodes are gone: "
                 f"{self._why_closed}. Make a new env."
@@ -67,12 +71,14 @@ class Stream:
             raise ValueError(response.error.message)
         return response
 
+    def abandon(self) -> None:
+        """Starts to close. It takes no lock, so the garbage collector may call it anywhere."""
+        self._why_closed = self._why_closed or "it was closed"
+        self._stop_watching.put(None)
+
     def close(self) -> None:
-        if not self._closed.is_set() and os.getpid() == Stream._grpc_process:
-            self._closed.set()
-            self._responses.cancel()
-            self._requests.put(None)
-            self._channel.close()
+        self.abandon()
+        self._watcher.join()
 
     def _exchange(self, payload: bytes) -> pb.Response:
         self._deadline = time.monotonic() + self._timeout
@@ -88,15 +94,22 @@ class Stream:
         return response
 
     def _watch(self) -> None:
-        """gRPC's own deadline spans a stream's whole life, so this thread times each call."""
+        self._timed_out = self._wait_for_close_or_timeout()
+        self._responses.cancel()
+        self._requests.put(None)
+        self._channel.close()
+        atexit.unregister(self.close)
+
+    def _wait_for_close_or_timeout(self) -> bool:
+        """True on a timeout. gRPC's own deadline is no use here: it spans a stream's whole life."""
         pause = self._timeout
-        while not self._closed.wait(pause):
+        while pause > 0:
+            with contextlib.suppress(queue.Empty):
+                self._stop_watching.get(timeout=pause)
+                return False
             deadline = self._deadline
             pause = self._timeout if deadline is None else deadline - time.monotonic()
-            if pause <= 0:
-                self._timed_out = True
-                self._responses.cancel()
-                return
+        return True
 
     def _explain_loss(self) -> OSError:
         if self._timed_out:

@@ -47,11 +47,8 @@ class Service:
         self._streams.add(task)
         client = _Client(self._engine, self._runner)
         try:
-            while (payload := await context.read()) is not grpc.aio.EOF:
-                response = await client.answer(payload)
-                await context.write(response.SerializeToString())
-                if response.error.code == pb.Error.CODE_FAILED:
-                    break
+            while not client.failed and (payload := await context.read()) is not grpc.aio.EOF:
+                await context.write(await client.answer(payload))
         finally:
             client.leave()
             self._streams.discard(task)
@@ -64,17 +61,21 @@ class _Client:
         self._engine = engine
         self._runner = runner
         self._session: Session | None = None
+        self.failed = False
 
-    async def answer(self, payload: bytes) -> pb.Response:
+    async def answer(self, payload: bytes) -> bytes:
         try:
             return await self._dispatch(pb.Request.FromString(payload))
         except DecodeError:
-            return _error(pb.Error.CODE_REFUSED, "The message is not a worldsim.v1.Request.")
+            return codec.encode_error(
+                pb.Error.CODE_REFUSED, "The message is not a worldsim.v1.Request."
+            )
         except ValueError as error:
-            return _error(pb.Error.CODE_REFUSED, str(error))
+            return codec.encode_error(pb.Error.CODE_REFUSED, str(error))
         except Exception:
             logger.exception("A request failed, so its stream ends.")
-            return _error(
+            self.failed = True
+            return codec.encode_error(
                 pb.Error.CODE_FAILED,
                 "The server failed, and this env's episodes are lost. "
                 "Look for the cause in the server's log, then make a new env.",
@@ -83,7 +84,7 @@ class _Client:
     def leave(self) -> None:
         self._runner.call(self._close_session)
 
-    async def _dispatch(self, request: pb.Request) -> pb.Response:
+    async def _dispatch(self, request: pb.Request) -> bytes:
         kind, session = request.WhichOneof("kind"), self._session
         if kind is None:
             raise ValueError("This server knows the requests open, reset and step. Send one.")
@@ -97,7 +98,7 @@ class _Client:
         slots, actions = session.checked_step(*codec.decode_step_request(request.step))
         return codec.encode_step_response(await self._runner.step(slots, actions))
 
-    async def _open(self, count: int) -> pb.Response:
+    async def _open(self, count: int) -> bytes:
         if self._session is not None:
             raise ValueError("The stream is already open. Start another for more envs.")
         limit = _env_limit(self._engine.spec)
@@ -125,7 +126,3 @@ def _env_limit(spec: Spec) -> int:
     text_and_framing = 2 * INSTRUCTION_BYTES
     env_bytes = frames + 4 * spec.state_dim + text_and_framing
     return min(MAX_ENVS_PER_STREAM, codec.MAX_MESSAGE_BYTES // env_bytes)
-
-
-def _error(code: pb.Error.Code, message: str) -> pb.Response:
-    return pb.Response(error=pb.Error(code=code, message=message))
