@@ -30,6 +30,10 @@ _UINT8 = np.dtype("u1")
 _FLOAT32 = np.dtype("<f4")
 _Chunk = bytes | memoryview
 
+# glibc keeps freed memory only up to twice the largest block freed so far. Freeing this one, never
+# touched, stops it from returning every batch's buffers and faulting them in again at each step.
+np.empty(16 * 2**20, np.uint8)
+
 
 def encode_error(code: pb.Error.Code, message: str) -> bytes:
     return pb.Response(error=pb.Error(code=code, message=message)).SerializeToString()
