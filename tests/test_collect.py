@@ -135,7 +135,7 @@ def test_appending_continues_the_recording_and_repeats_nothing(tmp_path, actor):
     np.testing.assert_array_equal(parts.actions, whole.actions)
     assert len({tuple(action) for action in parts.actions}) == 12
     assert len({*whole.seeds, *other.seeds}) == 8
-    assert all(2**32 <= seed < 2**63 for seed in whole.seeds)
+    assert all(2**31 <= seed < 2**32 for seed in whole.seeds)
 
 
 def test_an_interrupt_keeps_the_finished_episodes(tmp_path):

@@ -6,7 +6,11 @@ from typing import Any
 import gymnasium
 
 gymnasium.register(
-    "worldsim/Tabletop-v0", entry_point="worldsim.tabletop.env:TabletopEnv", max_episode_steps=60
+    "worldsim/Tabletop-v0",
+    entry_point="worldsim.tabletop.env:TabletopEnv",
+    max_episode_steps=60,
+    order_enforce=False,  # The env refuses an early step itself, as the imagined ones do.
+    disable_env_checker=True,
 )
 gymnasium.register(
     "worldsim/Imagined-v0",

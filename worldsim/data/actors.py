@@ -66,3 +66,26 @@ class SmoothRandomActor(RandomActor):
         high = np.where(space.bounded_above, space.high, low + 2)
         action = low + (high - low) * (1 + np.tanh(noise)) / 2
         return np.asarray(action.clip(low, high), space.dtype)
+
+
+class NoisyActor(RandomActor):
+    """Another actor's actions, plus Gaussian noise in units of half their range."""
+
+    def __init__(
+        self, actor: Actor, action_space: spaces.Space[Any], noise: float, seed: int
+    ) -> None:
+        if not isinstance(action_space, spaces.Box) or not action_space.is_bounded():
+            raise ValueError("Noise needs actions in a bounded Box. Leave out --noise.")
+        super().__init__(action_space, seed)
+        self._actor, self._spread = actor, noise * (action_space.high - action_space.low) / 2
+
+    def reseed(self, episode_seed: int) -> None:
+        super().reseed(episode_seed)
+        if isinstance(inner := getattr(self, "_actor", None), RandomActor):
+            inner.reseed(episode_seed + 1)
+
+    def reset(self) -> None:
+        self._actor.reset()
+
+    def act(self, obs: Any) -> Any:
+        return self._actor.act(obs) + self._rng.normal(0, self._spread)

@@ -17,7 +17,7 @@ from worldsim.data.observations import read_cameras, read_instructions, read_sta
 from worldsim.data.store import FORMAT, StoreWriter
 from worldsim_client.backend import Pixels
 
-FIRST_SEED = 2**32  # Evaluation has the seeds below, so it never meets a recorded episode.
+FIRST_SEED = 2**31  # Evaluation has the seeds below, so it never meets a recorded episode.
 DEFAULT_FPS = 10.0
 DEFAULT_STEP_LIMIT = 1000  # An episode is held in memory, and some envs never end one.
 
@@ -66,8 +66,8 @@ def collect(
 
 
 def episode_seed(seed: int, position: int) -> int:
-    """The reset seed of the episode at this position in a store, in [2**32, 2**63)."""
-    return int(np.random.default_rng([seed, position]).integers(FIRST_SEED, 2**63))
+    """The reset seed of the episode at this position in a store, in [2**31, 2**32)."""
+    return int(np.random.default_rng([seed, position]).integers(FIRST_SEED, 2**32))
 
 
 def _check_request(episodes: int | None, frames: int | None, seed: int) -> None:

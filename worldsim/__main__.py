@@ -1,0 +1,5 @@
+import sys
+
+from worldsim.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,59 @@
+"""The environments that commands name."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from worldsim.data.collect import DEFAULT_STEP_LIMIT
+
+TABLETOP = "worldsim/Tabletop-v0"
+REMOTE = "worldsim_client:worldsim/Remote-v0"
+IMAGINED = "worldsim/Imagined-v0"
+
+
+def make_env(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    with _naming(env_id):
+        return gymnasium.make(env_id, **kwargs)
+
+
+def make_envs(env_id: str, count: int, kwargs: dict[str, Any]) -> VectorEnv[Any, Any, Any]:
+    """A vector env whose every step is a real one: ended episodes restart in the same step."""
+    mode = {"autoreset_mode": AutoresetMode.SAME_STEP}
+    with _naming(env_id):
+        if env_id.endswith((REMOTE.partition(":")[2], IMAGINED)):
+            return gymnasium.make_vec(env_id, count, **mode, **kwargs)
+    with closing(make_env(env_id, kwargs)) as probe:
+        limit = (probe.spec and probe.spec.max_episode_steps) or DEFAULT_STEP_LIMIT
+    kwargs = {"max_episode_steps": limit, **kwargs}
+    return gymnasium.vector.SyncVectorEnv([lambda: make_env(env_id, kwargs)] * count, **mode)
+
+
+def imagined(args: Namespace) -> tuple[str, dict[str, Any]]:
+    """The id and keyword arguments of the world that --address or --world names."""
+    sampling = {"steps": args.steps, "guidance": args.guidance, "device": args.device}
+    if args.world:
+        return IMAGINED, {"world": args.world, **sampling}
+    if sampling != {"steps": None, "guidance": 1, "device": None}:
+        raise ValueError("--steps, --guidance and --device go with --world, or with `serve`.")
+    return REMOTE, {"address": args.address}
+
+
+def named_envs(args: Namespace, count: int) -> VectorEnv[Any, Any, Any]:
+    env_id, kwargs = (args.env, {}) if args.env else imagined(args)
+    return make_envs(env_id, count, kwargs | args.env_kwargs)
+
+
+@contextmanager
+def _naming(env_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (gymnasium.error.Error, ImportError, TypeError) as error:
+        cause = str(error).partition(" was raised from")[0].strip().rstrip(".")
+        raise ValueError(
+            f"Cannot make {env_id}: {cause}. Check the id (package:Id imports its package first) "
+            "and --env-kwargs."
+        ) from error

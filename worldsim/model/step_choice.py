@@ -1,0 +1,55 @@
+"""Choosing a world's number of denoising steps, by the energy score on held-out episodes.
+
+Error against the truth always prefers the blurred mean. The energy score is proper: it is least
+when samples are spread as the true futures are.
+"""
+
+import itertools
+import time
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from worldsim.data.corpus import Track
+from worldsim.model.pipeline import Sampling, WorldPipeline
+from worldsim.model.replay import replay, spread_windows
+from worldsim.model.transitions import Recordings
+
+CANDIDATES = (1, 2, 4, 8, 16)
+HORIZON = 3
+WINDOWS, BATCH, SAMPLES = 384, 8, 2
+WORTHWHILE = 0.02  # What each doubling of the cost must gain, as a share of copying's score.
+
+
+def energy_scores(
+    pipeline: WorldPipeline, data: Recordings, tracks: Sequence[Track], seconds: float
+) -> dict[int, float]:
+    """Each candidate's score as a share of copying's, on as many windows as time allows."""
+    started = time.monotonic()
+    horizon = min(HORIZON, max((len(track.rows) - 1 for track in tracks), default=0))
+    if not horizon:
+        return {}
+    starts = spread_windows(tracks, horizon, WINDOWS).to(data.frames.device)
+    batches = starts[torch.randperm(len(starts))].split(16 * BATCH if starts.is_cuda else BATCH)
+    totals, copying = dict.fromkeys(CANDIDATES, 0.0), 1e-9
+    for done, rows in enumerate(batches, 1):
+        truth = torch.stack([data.frames[rows + step + 1] for step in range(horizon)], 1)
+        copying += _distance(data.frames[rows][:, None], truth)
+        for steps in CANDIDATES:
+            frames = replay(pipeline, data, rows.repeat(SAMPLES), Sampling(steps), seed=done)
+            one, other = torch.stack(list(itertools.islice(frames, horizon)), 1).chunk(SAMPLES)
+            totals[steps] += (
+                _distance(one, truth) + _distance(other, truth) - _distance(one, other)
+            ) / 2
+        if (time.monotonic() - started) * (done + 1) / done > seconds:
+            break
+    return {steps: total / copying for steps, total in totals.items()}
+
+
+def best_steps(scores: dict[int, float]) -> int:
+    return min(scores, key=lambda steps: scores[steps] + WORTHWHILE * steps.bit_length(), default=1)
+
+
+def _distance(clips: Tensor, others: Tensor) -> float:
+    return float((clips.float() - others.float()).flatten(1).norm(dim=1).sum())

@@ -1,0 +1,80 @@
+"""A world's folder: the diffusion pipeline, its start frames, and what it was trained on."""
+
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from worldsim.data.view import View
+from worldsim.model.pipeline import WorldPipeline
+from worldsim.model.starts import Starts
+from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
+
+REWARD_FOLDER = "reward"
+LOG_FOLDER = "logs"
+
+
+@dataclass
+class Training:
+    """How the weights came about."""
+
+    datasets: list[str]
+    device: str
+    frames: int
+    minutes: float  # The whole budget, of which `done` is spent.
+    done: float = 0.0
+    updates: int = 0
+    energy_scores: dict[str, float] = field(default_factory=dict)  # By denoising steps.
+
+
+@dataclass
+class World:
+    view: View
+    pipeline: WorldPipeline
+    starts: Starts
+    training: Training
+    seen: frozenset[str]  # The fingerprint of every episode that it has been trained on.
+    steps: int = 1  # Denoising steps, unless the user asks for others.
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> "World":
+        folder = locate(name_or_folder)
+        manifest = read_manifest(folder, "world")
+        pipeline, starts = WorldPipeline.load(folder), Starts.load(folder)
+        with reading(folder / "world.json"):
+            view, training = View.from_json(manifest["view"]), Training(**manifest["training"])
+            seen = frozenset(manifest["seen"].split())
+            return cls(view, pipeline, starts, training, seen, manifest["steps"])
+
+    def save(self, folder: Path, reward: Path | None = None) -> None:
+        """Replace `folder`, keeping its logs and taking along the reward folder given."""
+        with atomic_folder(folder) as staged:
+            self.pipeline.save_pretrained(staged)
+            self.starts.save(staged)
+            for source, name in ((reward, REWARD_FOLDER), (folder / LOG_FOLDER, LOG_FOLDER)):
+                if source and source.is_dir():
+                    shutil.copytree(source, staged / name)
+            (staged / "README.md").write_text(self._card(), encoding="utf-8")
+            manifest = {
+                "view": asdict(self.view),
+                "steps": self.steps,
+                "training": asdict(self.training),
+                "seen": " ".join(sorted(self.seen)),
+            }
+            write_manifest(staged, "world", manifest)
+
+    def _card(self) -> str:
+        view, training = self.view, self.training
+        sizes = ", ".join(f"{width}×{height}" for height, width in view.cameras.values())
+        return (
+            "# A worldsim world\n\n"
+            "An action-conditioned video diffusion model. Run it with `worldsim serve FOLDER`.\n\n"
+            f"- Frames: {sizes} at {view.fps:g} Hz\n"
+            f"- Action values: {len(view.action_low)}; robot state values: {view.state_dim}\n"
+            f"- Parameters: {self.pipeline.dynamics.num_parameters():,}\n"
+            f"- Default denoising steps: {self.steps}\n"
+            f"- Data: {training.frames:,} frames, of which a tenth of the episodes were held out\n"
+            f"- Training: {training.updates:,} updates in {training.done * training.minutes:.1f} "
+            f"minutes on {training.device}\n\n"
+            "It knows only scenes and actions like those in its data. Check it with "
+            "`worldsim audit`, and check policies on the true environment.\n"
+        )

@@ -1,0 +1,50 @@
+"""The Muon optimiser (Jordan et al. 2024), for convolutions and fit for CUDA graphs.
+
+`torch.optim.Muon` takes only matrices, one at a time, and works in bfloat16 on any processor.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MOMENTUM = 0.95
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, weights: Iterable[nn.Parameter], lr: Tensor, weight_decay: float) -> None:
+        by_shape = defaultdict(list)
+        for weight in weights:
+            by_shape[weight.shape].append(weight)
+        groups = [{"params": same} for same in by_shape.values()]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+        for group in self.param_groups:
+            group["velocity"] = torch.zeros_like(torch.stack(group["params"]).flatten(2))
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            weights, velocity, rate = group["params"], group["velocity"], group["lr"]
+            found = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+            gradients = torch.stack(found).flatten(2)
+            velocity.lerp_(gradients, 1 - MOMENTUM)
+            update = _orthogonalised(gradients.lerp_(velocity, MOMENTUM))
+            # This gives updates the size of Adam's, so that one rate serves both.
+            update = update * (0.2 * max(update.shape[1:]) ** 0.5 * rate)
+            torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+            torch._foreach_sub_(weights, update.unflatten(2, weights[0].shape[1:]).unbind())
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if x.is_cuda else x
+    for _ in range(5):  # Newton-Schulz iterations
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return x.float()

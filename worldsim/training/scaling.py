@@ -1,0 +1,34 @@
+"""Standardising vectors by statistics that are saved with a model."""
+
+import torch
+from torch import Tensor, nn
+
+CLIP = 10.0
+
+
+class Scaler(nn.Module):
+    statistics: Tensor
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        # Rows: mean, spread, lowest, highest.
+        self.register_buffer("statistics", torch.tensor([[0.0], [1], [0], [0]]).repeat(1, dim))
+
+    def fit(self, values: Tensor) -> None:
+        """Rows that hold NaN are left out."""
+        values = values[~values.isnan().any(1)]
+        if values.numel():
+            spread = values.std(0, correction=0)
+            # A dimension that hardly ever changes must not have its jitter blown up.
+            floor = (0.01 * spread.median()).clamp(min=1e-6)
+            rows = [values.mean(0), spread.maximum(floor), values.amin(0), values.amax(0)]
+            self.statistics.copy_(torch.stack(rows))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.statistics[0]) / self.statistics[1]).clamp(-CLIP, CLIP)
+
+    def restore(self, scaled: Tensor) -> Tensor:
+        return scaled * self.statistics[1] + self.statistics[0]
+
+    def within_range(self, values: Tensor) -> Tensor:
+        return values.clamp(self.statistics[2], self.statistics[3])
