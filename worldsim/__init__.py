@@ -5,17 +5,20 @@ from typing import Any
 
 import gymnasium
 
+# Gymnasium's own checks are off because these envs refuse an early step themselves, as ValueError.
 gymnasium.register(
     "worldsim/Tabletop-v0",
     entry_point="worldsim.tabletop.env:TabletopEnv",
     max_episode_steps=60,
-    order_enforce=False,  # The env refuses an early step itself, as the imagined ones do.
+    order_enforce=False,
     disable_env_checker=True,
 )
 gymnasium.register(
     "worldsim/Imagined-v0",
     entry_point="worldsim.simulator.envs:ImaginedEnv",
     vector_entry_point="worldsim.simulator.envs:ImaginedVectorEnv",
+    order_enforce=False,
+    disable_env_checker=True,
 )
 
 

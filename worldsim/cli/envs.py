@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from worldsim.data.collect import DEFAULT_STEP_LIMIT
 
@@ -21,15 +21,13 @@ def make_env(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
 
 
 def make_envs(env_id: str, count: int, kwargs: dict[str, Any]) -> VectorEnv[Any, Any, Any]:
-    """A vector env whose every step is a real one: ended episodes restart in the same step."""
-    mode = {"autoreset_mode": AutoresetMode.SAME_STEP}
     with _naming(env_id):
         if env_id.endswith((REMOTE.partition(":")[2], IMAGINED)):
-            return gymnasium.make_vec(env_id, count, **mode, **kwargs)
+            return gymnasium.make_vec(env_id, count, **kwargs)
     with closing(make_env(env_id, kwargs)) as probe:
         limit = (probe.spec and probe.spec.max_episode_steps) or DEFAULT_STEP_LIMIT
     kwargs = {"max_episode_steps": limit, **kwargs}
-    return gymnasium.vector.SyncVectorEnv([lambda: make_env(env_id, kwargs)] * count, **mode)
+    return gymnasium.vector.SyncVectorEnv([lambda: make_env(env_id, kwargs)] * count)
 
 
 def imagined(args: Namespace) -> tuple[str, dict[str, Any]]:

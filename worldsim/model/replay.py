@@ -10,6 +10,7 @@ from torch import Tensor
 from worldsim.data.corpus import Track, window_rows
 from worldsim.model.noise import next_keys
 from worldsim.model.pipeline import Sampling, WorldPipeline
+from worldsim.model.runners import Runner
 from worldsim.model.transitions import Recordings
 
 
@@ -26,6 +27,7 @@ def replay(
     sampling: Sampling,
     seed: int = 0,
     action_rows: Tensor | None = None,
+    runner: Runner | None = None,
 ) -> Iterator[Tensor]:
     """The imagined frames after `rows`, step by step, under the actions from `action_rows` on."""
     device = pipeline.dynamics.device
@@ -38,6 +40,6 @@ def replay(
     for step in itertools.count():
         keys = next_keys(keys)
         context = context.acting(data.actions[action_rows + step].to(device))
-        prediction = pipeline(context, keys, sampling)
+        prediction = pipeline(context, keys, sampling, runner)
         context = context.after(prediction.frames, prediction.states)
         yield prediction.frames.to(rows.device)

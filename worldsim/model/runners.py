@@ -75,3 +75,9 @@ def _exported(network: nn.Module, example: tuple[Tensor, ...]) -> Network:
         return [torch.from_numpy(output) for output in session.run(None, feed)]
 
     return run
+
+
+def fastest_runner(model: Dynamics, device: torch.device) -> Runner:
+    """Move the model to `device`, and run it the quickest way there."""
+    model.to(device, memory_format=torch.channels_last)
+    return onnx_runner(model) if device.type == "cpu" else torch_runner(model, low_precision=True)

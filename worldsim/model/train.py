@@ -23,7 +23,7 @@ from worldsim.training.loop import Plan, Progress, fit
 
 DEFAULT_MINUTES = 30.0
 CPU_BATCH, GPU_BATCH = 16, 256
-GPU_RATE, CPU_RATE = 1.5e-3, 3e-3
+GPU_RATE, CPU_RATE = 1.2e-3, 3e-3
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Plan:
     seconds: float
     updates: int | None = None
     rate: float = 3e-3
-    weight_decay: float = 0.01
+    weight_decay: float = 0.05
     done: float = 0.0  # The share of the schedule that an interrupted run had covered.
     static: bool = False  # Fixed shapes and no host work: fit for bfloat16 and CUDA graphs.
     logs: Path | None = None  # For TensorBoard.
@@ -41,6 +41,9 @@ class Progress:
     done: float = 0.0
     updates: int = 0
     curve: list[tuple[int, float]] = field(default_factory=list)  # (update, total loss)
+
+
+Checkpoint = Callable[[Progress], None]
 
 
 def progress_bar(name: str) -> "tqdm[None]":
@@ -55,7 +58,7 @@ def fit(
     model: nn.Module,
     objectives: Sequence[Callable[[], Losses]],
     plan: Plan,
-    checkpoint: Callable[[Progress], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Progress:
     """Minimise the objectives, one an update in turn. Ctrl-C saves a checkpoint and goes on up."""
     started = reported = saved = time.monotonic()

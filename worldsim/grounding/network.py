@@ -1,0 +1,113 @@
+"""The network under policies and rewards: parts and an instruction in, a few numbers out.
+
+It looks at the scene from the subject, facing the goal. What is learned about pushing one block
+one way then holds for every block and direction, which is why a few hundred episodes suffice.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from worldsim.data.view import View, canvas_shape
+from worldsim.grounding.language import GIST, TASK_SPLIT, Language
+from worldsim.grounding.parts import PART_FEATURES, PARTS, Parts
+from worldsim.training.scaling import Scaler
+
+NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
+OTHERS, LAYOUT, WIDTH = 24, 8, 128
+RELATIONS = 5
+
+
+@dataclass(frozen=True)
+class Percepts:
+    parts: Tensor  # (n, PARTS, PART_FEATURES)
+    first: Tensor  # The same of each episode's first frame.
+    states: Tensor  # (n, state_dim)
+    tokens: Tensor  # (n, words, 2)
+
+    def __getitem__(self, rows: Tensor) -> "Percepts":
+        return Percepts(self.parts[rows], self.first[rows], self.states[rows], self.tokens[rows])
+
+
+@dataclass(frozen=True)
+class Situation:
+    features: Tensor  # (n, Grounding.width)
+    axes: Tensor  # (n, 2, 2): the subject's forward and sideways directions, in the picture
+    subject: Tensor  # (n, PARTS) weights
+    goal: Tensor  # (n, 2)
+
+
+class Grounding(nn.Module):
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self.parts = Parts(*canvas_shape(view.cameras))
+        self.language = Language()
+        self.states = Scaler(view.state_dim)
+        self.others = nn.Sequential(nn.Linear(6, OTHERS), nn.ReLU(), nn.Linear(OTHERS, OTHERS))
+        self.layout = nn.Sequential(nn.Linear(PARTS * PART_FEATURES, LAYOUT), nn.Dropout(0.5))
+        self.width = 5 * RELATIONS + 2 + OTHERS + GIST + LAYOUT + view.state_dim
+
+    def read(self, tokens: Tensor) -> Tensor:
+        return self.language(tokens, self.parts.mobility > 0)
+
+    def robot(self) -> Tensor:
+        """Weights on the parts. The robot is whatever moves most."""
+        mobility = self.parts.mobility
+        return (20 * mobility / (mobility.max() + 1e-9)).softmax(0)
+
+    def forward(self, percepts: Percepts) -> Situation:
+        return self.relate(
+            self.read(percepts.tokens), percepts.parts, percepts.first, percepts.states
+        )
+
+    def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
+        subjects, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
+        places = parts[..., :2]
+        roles = torch.stack([subjects, references, self.robot().expand_as(subjects)], 1)
+        subject, reference, robot = (roles @ places).unbind(1)
+        subject_start, reference_start, _ = (roles @ first[..., :2]).unbind(1)
+        goal = offset + (
+            anchors[..., None] * torch.stack([subject, subject_start, reference], 1)
+        ).sum(1)
+
+        forward = (goal - subject) / _length(goal - subject)
+        sideways = torch.stack([-forward[:, 1], forward[:, 0]], 1)
+        # Mirrored scenes are the same problem, so sideways is always towards the robot.
+        flipped = ((robot - subject) * sideways).sum(1, keepdim=True) < 0
+        axes = torch.stack([forward, torch.where(flipped, -sideways, sideways)], 1)
+
+        ends = torch.stack([robot, goal, reference, subject_start, reference_start], 1)
+        origins = torch.stack([subject, subject, subject, subject, reference], 1)
+        relations = (ends - origins) @ axes.mT / NEAR
+        lengths = _length(relations)
+        local = torch.cat(
+            [relations / (1 + lengths), (2 * lengths - 2).tanh(), lengths / 2, (-lengths).exp()], 2
+        )
+
+        from_subject, from_robot = (
+            (places - origin[:, None]) @ axes.mT / NEAR for origin in (subject, robot)
+        )
+        gaps = torch.cat([_length(from_subject), _length(from_robot)], 2)
+        bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
+        nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
+        others = (nearness * self.others(torch.cat([from_subject, from_robot, gaps], 2))).sum(1)
+
+        towards_edge = (axes @ subject[..., None].pow(3))[..., 0]
+        layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))
+        features = [local.flatten(1), towards_edge, others, gist, layout, self.states(states)]
+        return Situation(torch.cat(features, 1), axes, subjects, goal)
+
+
+def head(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, WIDTH),
+        nn.SiLU(),
+        nn.Linear(WIDTH, WIDTH),
+        nn.SiLU(),
+        nn.Linear(WIDTH, outputs),
+    )
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return (vectors.square().sum(-1, keepdim=True) + 1e-4).sqrt()

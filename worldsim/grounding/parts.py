@@ -1,0 +1,107 @@
+"""Vision: a network that splits a frame into the parts that move, learned without labels.
+
+Each pixel is shared between the usual background and a few parts, each of one colour.
+The shares must redraw the frame, and each part must stay in one place in it.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsim.model.layers import to_picture
+from worldsim.training.loop import Losses, Plan, fit
+
+PARTS = 8
+PART_FEATURES = 5  # x, y, size, and two numbers for the long axis.
+GRID = 32  # Frames are averaged down to about this many cells a side.
+FAINT = 0.15  # A smaller share of a pixel is noise, which would drag a part's centre.
+EXPLAINED = 0.15  # No part is added for a colour this near, as a share of the strongest contrast.
+SAMPLE_FRAMES, BATCH, UPDATES = 1024, 12, 400
+
+
+class Parts(nn.Module):
+    background: Tensor
+    basis: Tensor
+    spare: Tensor
+    mobility: Tensor  # How far each part usually moves in a step; zero for an unused one.
+
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__()
+        self.pool = max(1, min(height, width) // GRID)
+        rows, columns = height // self.pool, width // self.pool
+        self.assign = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, PARTS + 1))
+        self.register_buffer("spare", torch.zeros(PARTS + 1))  # Shuts off parts with no colour.
+        self.register_buffer("background", torch.zeros(rows * columns, 3))
+        self.register_buffer("mobility", torch.zeros(PARTS))
+        axes = [(2 * torch.arange(n) + 1 - n) / max(rows, columns) for n in (rows, columns)]
+        y, x = (grid.flatten() for grid in torch.meshgrid(axes, indexing="ij"))
+        basis = torch.stack([torch.ones_like(x), x, y, x * x, y * y, x * y], 1)
+        self.register_buffer("basis", basis, persistent=False)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """(n, PARTS, PART_FEATURES) from uint8 canvases. Places lie within [-1, 1]."""
+        weights = (self._shares(self._cells(frames))[:, 1:] - FAINT).relu()
+        mass, x, y, xx, yy, xy = self._moments(weights)
+        size = 10 * (mass / len(self.basis)).sqrt()
+        spread = xx + yy + 1e-3
+        return torch.stack([x, y, size, (xx - yy) / spread, 2 * xy / spread], 2)
+
+    def _cells(self, frames: Tensor) -> Tensor:
+        return (
+            functional.avg_pool2d(to_picture(frames), self.pool).permute(0, 2, 3, 1).flatten(1, 2)
+        )
+
+    def _shares(self, cells: Tensor) -> Tensor:
+        """(n, 1 + PARTS, cells), the background's first."""
+        logits = self.assign(torch.cat([cells, 2 * (cells - self.background)], 2))
+        return (logits + self.spare).mT.contiguous().softmax(1)
+
+    def _moments(self, weights: Tensor) -> tuple[Tensor, ...]:
+        sums = weights @ self.basis
+        _, x, y, xx, yy, xy = (sums / (sums[..., :1] + 1e-3)).unbind(2)
+        return sums[..., 0], x, y, xx - x * x, yy - y * y, xy - x * y
+
+    def learn(self, frames: Tensor, rows: Tensor, seconds: float) -> None:
+        """Train on the frames at `rows`, each of which has a next one, and then stay fixed."""
+        rows = rows[torch.randperm(len(rows))[:SAMPLE_FRAMES]]
+        cells = self._cells(frames[rows])
+        self.background.copy_(cells[:128].median(0).values)
+        colours = _distinct_colours(cells[:128], self.background)
+        self.spare[1 + len(colours) :] = -1e4
+        colours = functional.pad(colours, (0, 0, 0, PARTS - len(colours)))
+
+        def objective() -> Losses:
+            clean = cells[torch.randint(len(cells), (BATCH,))]
+            shares = self._shares(clean + 0.02 * torch.randn_like(clean))
+            drawn = shares[:, 1:].mT @ colours + shares[:, 0, :, None] * self.background
+            mass, _, _, xx, yy, _ = self._moments(shares[:, 1:])
+            return {
+                "redraw": 10 * (drawn - clean).square().sum(2).mean(),
+                "scatter": (mass * (xx + yy + 1e-3).sqrt()).sum(1).mean() / len(self.basis),
+            }
+
+        fit(self, [objective], Plan("Vision", seconds, UPDATES, rate=0.06, weight_decay=0))
+        self.requires_grad_(False)
+        before, after = self(frames[rows]), self(frames[rows + 1])
+        visible = (before[..., 2] > 0.1) & (after[..., 2] > 0.1)
+        moves = ((after - before)[..., :2].norm(dim=2) * visible).mean(0) + 1e-6
+        self.mobility.copy_(moves * (visible.float().mean(0) > 0.5))
+
+
+def _distinct_colours(cells: Tensor, background: Tensor) -> Tensor:
+    """Each next colour is that of the cells which the earlier ones explain least."""
+    contrast = (cells - background).flatten(0, 1)
+    strongest = contrast.norm(dim=1).topk(max(1, len(contrast) // 10)).indices
+    contrast, colours = contrast[strongest], cells.flatten(0, 1)[strongest]
+    unexplained, found = contrast.norm(dim=1), []
+    enough = EXPLAINED * unexplained.max()
+    while len(found) < PARTS:
+        residues, indices = unexplained.topk(max(1, len(colours) // 200))
+        if found and residues.median() <= enough:
+            break
+        worst = colours[indices]
+        found.append(worst[torch.cdist(worst, worst).sum(1).argmin()])
+        full = found[-1] - (colours - contrast)
+        share = ((contrast * full).sum(1) / (full.square().sum(1) + 1e-6)).clamp(0, 1)
+        unexplained = unexplained.minimum((contrast - share[:, None] * full).norm(dim=1))
+    return torch.stack(found)

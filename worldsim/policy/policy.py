@@ -1,0 +1,61 @@
+"""A policy as a robot runs it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from worldsim.data.view import rate_ratio
+from worldsim.grounding.watcher import Watcher
+from worldsim.policy.network import PolicyNetwork
+from worldsim_client.backend import Floats
+
+
+class Policy:
+    """`reset()` starts an episode, and `act(observation)` gives each next action.
+
+    At a `control_fps` above its own rate it decides at its own rate. Between decisions it holds
+    each target, and spreads each motion evenly.
+    """
+
+    def __init__(self, network: PolicyNetwork, control_fps: float | None = None) -> None:
+        self.network, self.view = network, network.view
+        self._repeats = rate_ratio(
+            self.view.fps if control_fps is None else control_fps, self.view.fps
+        )
+        self._divisors = np.where(self.view.relative, self._repeats, 1).astype(np.float32)
+        self.reset()
+
+    def reset(self) -> None:
+        self._watcher = Watcher(self.network.grounding.parts, self.view)
+        self._ticks = np.zeros(1, np.int64)
+        self._held = np.zeros((1, len(self._divisors)), np.float32)
+
+    def act(self, observation: Any) -> Floats:
+        return self.act_batch(observation, self._ticks == 0)[0]
+
+    @torch.no_grad()
+    def act_batch(self, observations: Any, starting: Any) -> Floats:
+        """Actions for a vector env's observations. `starting` marks those that begin an episode."""
+        self._ticks = np.where(starting, 0, self._ticks)
+        due = self._ticks % self._repeats == 0
+        if due.any():
+            situation = self.network.grounding(self._watcher.see(observations, starting))
+            actions = self.network.command(self.network.mean(situation)) / self._divisors
+            self._held = np.where(due[:, None], actions, self._held)
+        self._ticks += 1
+        return self._held.copy()
+
+    def check_actions(self, space: spaces.Space[Any]) -> None:
+        dim = len(self._divisors)
+        if not isinstance(space, spaces.Box) or space.shape != (dim,):
+            raise ValueError(
+                f"The policy gives {dim} continuous action values, but the env takes {space}. "
+                "Use a policy that was trained for this env."
+            )
+
+
+def load_policy(name_or_folder: str | Path, control_fps: float | None = None) -> Policy:
+    return Policy(PolicyNetwork.load(name_or_folder), control_fps)

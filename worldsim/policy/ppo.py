@@ -1,0 +1,178 @@
+"""PPO (Schulman et al. 2017) on any Gymnasium vector env with next-step autoreset."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from torch import Tensor, nn
+from torch.distributions import Normal
+from torch.nn import functional
+
+from worldsim.grounding.network import Percepts, head
+from worldsim.grounding.watcher import Watcher
+from worldsim.policy.network import PolicyNetwork
+from worldsim.training.loop import Checkpoint, Losses, Plan, fit
+
+RECENT_EPISODES = 300
+
+
+@dataclass(frozen=True)
+class Settings:
+    segment: int = 24  # Steps of each env between rounds of updates.
+    epochs: int = 5
+    minibatches: int = 3
+    discount: float = 0.9
+    trace: float = 0.8
+    clip: float = 0.2
+    rate: float = 6e-4
+    critic_gain: float = 3.0  # The critic starts from nothing, so its output moves faster.
+    critic_rounds: int = 2  # Rounds in which only the critic learns.
+    exploration: float = 2.0  # Times the spread that cloning left.
+
+
+@dataclass(frozen=True)
+class Experience:
+    percepts: Percepts
+    actions: Tensor
+    log_densities: Tensor
+    advantages: Tensor
+    returns: Tensor
+
+
+@dataclass
+class Curves:
+    """Over the latest episodes, by env steps. Success is as the env reports it."""
+
+    steps: int = 0
+    success: list[tuple[int, float]] = field(default_factory=list)
+    total_reward: list[tuple[int, float]] = field(default_factory=list)
+
+
+def advantages(
+    rewards: Tensor,
+    values: Tensor,
+    terminated: Tensor,
+    ended: Tensor,
+    discount: float,
+    trace: float,
+) -> Tensor:
+    """Generalised advantages, (steps, envs). `values` has one more step than the rest.
+
+    The observation after an ending is that episode's last, so a time limit bootstraps from it.
+    """
+    surprises = rewards + discount * values[1:] * ~terminated - values[:-1]
+    for step in reversed(range(len(rewards) - 1)):
+        surprises[step] += discount * trace * ~ended[step] * surprises[step + 1]
+    return surprises
+
+
+class PPO(nn.Module):
+    def __init__(
+        self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], settings: Settings, seed: int
+    ) -> None:
+        super().__init__()
+        if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
+            raise ValueError("PPO needs a vector env with next-step autoreset, the default.")
+        self.network, self.critic = network, head(network.grounding.width, 1)
+        self.curves = Curves()
+        self._envs, self._settings = envs, settings
+        self._watcher = Watcher(network.grounding.parts, network.view)
+        self._ended = np.zeros(envs.num_envs, np.bool_)
+        self._percepts = self._watcher.see(envs.reset(seed=seed)[0], ~self._ended)
+        self._totals, self._succeeded = np.zeros(envs.num_envs), self._ended.copy()
+        self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
+
+    def improve(self, deadline: float, checkpoint: Checkpoint | None = None) -> Curves:
+        """Train the policy in place, until `deadline` on the monotonic clock."""
+        losses = self._updates()
+        plan = Plan("PPO", deadline - time.monotonic(), rate=self._settings.rate, weight_decay=0)
+        fit(self, [lambda: next(losses)], plan, checkpoint)
+        self.network.history.append({"stage": "ppo", "steps": self.curves.steps})
+        return self.curves
+
+    def _judge(self, percepts: Percepts) -> tuple[Normal, Tensor]:
+        situation = self.network.grounding(percepts)
+        spread = self._settings.exploration * self.network.log_spread.exp()
+        value = self._settings.critic_gain * self.critic(situation.features.detach())[:, 0]
+        return Normal(self.network.mean(situation), spread, validate_args=False), value
+
+    def _updates(self) -> Iterator[Losses]:
+        self.eval()  # Dropout would make the policy that learns differ from the one that acted.
+        settings, rounds = self._settings, 0
+        while True:
+            experience, rounds = self._gather(), rounds + 1
+            count = len(experience.actions)
+            for _ in range(settings.epochs):
+                for picks in torch.randperm(count).chunk(settings.minibatches):
+                    policy, values = self._judge(experience.percepts[picks])
+                    densities = policy.log_prob(experience.actions[picks]).sum(1)
+                    ratio = (densities - experience.log_densities[picks]).clamp(max=5).exp()
+                    gain = experience.advantages[picks]
+                    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+                    policy_loss = -torch.minimum(ratio * gain, clipped * gain).mean()
+                    yield {
+                        "policy": policy_loss * (rounds > settings.critic_rounds),
+                        "value": functional.mse_loss(values, experience.returns[picks]),
+                    }
+
+    def _gather(self) -> Experience:
+        seen, steps = [], []
+        with torch.no_grad():
+            for _ in range(self._settings.segment):
+                policy, values = self._judge(self._percepts)
+                actions = policy.sample()
+                seen.append(self._percepts)
+                steps.append(
+                    (actions, policy.log_prob(actions).sum(1), values, *self._step(actions))
+                )
+            actions, densities, values, rewards, terminated, ended, real = map(
+                torch.stack, zip(*steps, strict=True)
+            )
+            values = torch.cat([values, self._judge(self._percepts)[1][None]])
+        gains = advantages(
+            rewards, values, terminated, ended, self._settings.discount, self._settings.trace
+        )
+        returns, gains = (gains + values[:-1])[real], gains[real]
+        self.curves.steps += len(gains)
+        if self._recent:
+            success, total = np.mean(self._recent, 0).tolist()
+            self.curves.success.append((self.curves.steps, success))
+            self.curves.total_reward.append((self.curves.steps, total))
+        gains = (gains - gains.mean()) / (gains.std() + 1e-6)
+        return Experience(
+            _joined(seen)[real.flatten()], actions[real], densities[real], gains, returns
+        )
+
+    def _step(self, actions: Tensor) -> tuple[Tensor, ...]:
+        """Rewards, terminations, endings, and which envs really stepped rather than restarted."""
+        observations, rewards, terminated, truncated, infos = self._envs.step(
+            self.network.command(actions)
+        )
+        restarted, self._ended = self._ended, terminated | truncated
+        self._percepts = self._watcher.see(observations, restarted)
+        self._totals = (self._totals + rewards) * ~restarted
+        self._succeeded = (
+            self._succeeded | np.asarray(infos.get("is_success", False), bool)
+        ) & ~restarted
+        self._recent.extend(
+            zip(self._succeeded[self._ended], self._totals[self._ended], strict=True)
+        )
+        flags = map(torch.tensor, (terminated, self._ended, ~restarted))
+        return torch.tensor(rewards, dtype=torch.float32), *flags
+
+
+def _joined(batches: list[Percepts]) -> Percepts:
+    words = max(batch.tokens.shape[1] for batch in batches)
+    return Percepts(
+        torch.cat([batch.parts for batch in batches]),
+        torch.cat([batch.first for batch in batches]),
+        torch.cat([batch.states for batch in batches]),
+        torch.cat(
+            [functional.pad(b.tokens, (0, 0, 0, words - b.tokens.shape[1])) for b in batches]
+        ),
+    )

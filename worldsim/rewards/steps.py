@@ -1,0 +1,79 @@
+"""UniSim's reward (Yang et al. 2024): progress in the predicted number of steps to success."""
+
+import time
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from worldsim.data.corpus import Corpus
+from worldsim.data.view import View
+from worldsim.grounding.lessons import Lessons, learn_to_see
+from worldsim.grounding.network import Situation, head
+from worldsim.grounding.stored import GroundedModel
+from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
+
+STEP_REWARD, SUCCESS_REWARD = 0.05, 1.0
+STEP_SCALE = 10.0
+BATCH, UPDATES = 512, 12_000
+NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
+
+
+class StepsReward(GroundedModel):
+    kind = "reward"
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.judge = head(self.grounding.width, 2)
+
+    def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
+        """The steps left to success, and the logit of success now."""
+        steps, logit = self.judge(situation.features).unbind(1)
+        return STEP_SCALE * functional.softplus(steps), 4 * logit
+
+
+def step_reward(steps_before: Tensor, steps_after: Tensor, success: Tensor) -> Tensor:
+    return STEP_REWARD * (steps_before - steps_after) + SUCCESS_REWARD * success
+
+
+def learn_reward(
+    reward: StepsReward,
+    corpus: Corpus,
+    deadline: float,
+    updates: int | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Progress:
+    """Train `reward` in place, until `deadline` on the monotonic clock at the latest.
+
+    Steps are learned from successful episodes. Success is learned from all: it is false in every
+    frame before the one that succeeds, and throughout a failure.
+    """
+    if not any(t.goal_row is not None and t.goal_row > t.rows.start for t in corpus.tracks):
+        raise ValueError(
+            "No episode here succeeded, so there is no goal to learn. Add some that do."
+        )
+    learn_to_see(reward.grounding, corpus, (deadline - time.monotonic()) / 3)
+    reward.history.append(
+        {"stage": "steps", "episodes": len({t.fingerprint for t in corpus.tracks})}
+    )
+    lessons = Lessons(reward.grounding, corpus, corpus.tracks)
+    solved = lessons.succeeds & (lessons.steps_left == 0)
+    close = (lessons.succeeds & (lessons.steps_left <= NEAR_SUCCESS)).nonzero()[:, 0]
+
+    def objective() -> Losses:
+        near = close[torch.randint(len(close), (BATCH // 3,))]
+        picks = torch.cat([near, torch.randint(len(solved), (BATCH - len(near),))])
+        situation = reward.grounding(lessons.percepts(picks, jitter=0.003))
+        steps, logits = reward(situation)
+        # In logs, so that an episode which dawdles does not drown the direct ones.
+        misses = functional.smooth_l1_loss(
+            (steps + 5).log(), (lessons.steps_left[picks] + 5).log(), reduction="none", beta=0.1
+        )
+        return {
+            "steps": 2 * (misses * lessons.succeeds[picks]).mean(),
+            "success": functional.binary_cross_entropy_with_logits(logits, solved[picks].float()),
+            "hindsight": 0.05 * lessons.hindsight_loss(situation, picks),
+        }
+
+    plan = Plan("Reward", deadline - time.monotonic(), updates or UPDATES, 4e-3, 0.1)
+    return fit(reward, [objective], plan, checkpoint)

@@ -1,0 +1,56 @@
+"""The state of every open episode, as tensors on the model's device."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from worldsim.data.view import View, canvas_shape
+from worldsim.grounding.language import TASK_SPLIT
+from worldsim.grounding.parts import PART_FEATURES, PARTS
+from worldsim.model.context import Context
+from worldsim_client.backend import HISTORY
+
+
+@dataclass(frozen=True)
+class Slots:
+    frames: Tensor
+    actions: Tensor
+    states: Tensor
+    keys: Tensor  # Each seeds its episode's next step.
+    tasks: Tensor  # The instruction, as the reward read it.
+    first_parts: Tensor  # The first frame, as the reward saw it.
+    steps_left: Tensor  # The reward's latest estimate.
+
+    @classmethod
+    def empty(cls, view: View, count: int, device: torch.device) -> "Slots":
+        def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.zeros(count, *shape, dtype=dtype, device=device)
+
+        return cls(
+            zeros(HISTORY, *canvas_shape(view.cameras), 3, dtype=torch.uint8),
+            zeros(HISTORY, len(view.action_low)),
+            zeros(HISTORY, view.state_dim),
+            zeros(dtype=torch.long),
+            zeros(sum(TASK_SPLIT)),
+            zeros(PARTS, PART_FEATURES),
+            zeros(),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def doubled(self) -> "Slots":
+        return Slots(
+            *(torch.cat([tensor, torch.zeros_like(tensor)]) for tensor in vars(self).values())
+        )
+
+    def context(self, slots: Tensor) -> Context:
+        return Context(
+            *(past.index_select(0, slots) for past in (self.frames, self.actions, self.states))
+        )
+
+    def remember(self, slots: Tensor, context: Context) -> None:
+        self.frames.index_copy_(0, slots, context.frames)
+        self.actions.index_copy_(0, slots, context.actions)
+        self.states.index_copy_(0, slots, context.states)
