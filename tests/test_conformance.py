@@ -193,7 +193,7 @@ def test_a_reset_that_the_engine_refuses_uses_no_seed(robot, monkeypatch, vector
 
 
 def test_step_before_reset_is_refused(make):
-    for env, action in [(make.env().unwrapped, make.actions()), (make.vector(2), make.actions(2))]:
+    for env, action in [(make.env(), make.actions()), (make.vector(2), make.actions(2))]:
         with pytest.raises(ValueError, match=r"Call reset\(\) before step"):
             env.step(action)
         env.reset()

@@ -10,8 +10,9 @@ from tqdm import tqdm
 from worldsim.audit.metrics import psnr, ssim
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.view import split_canvas
-from worldsim.model.pipeline import Sampling
+from worldsim.model.pipeline import Sampling, WorldPipeline
 from worldsim.model.replay import replay, spread_windows
+from worldsim.model.runners import Runner
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
 from worldsim_client.backend import Pixels
@@ -39,8 +40,10 @@ def unseen_tracks(world: World, corpus: Corpus) -> list[Track]:
     return tracks
 
 
-def measure_fidelity(world: World, corpus: Corpus, sampling: Sampling, seed: int = 0) -> Fidelity:
-    tracks = unseen_tracks(world, corpus)
+def measure_fidelity(
+    pipeline: WorldPipeline, corpus: Corpus, sampling: Sampling, runner: Runner, seed: int
+) -> Fidelity:
+    tracks = corpus.tracks
     data = Recordings(corpus, torch.device("cpu"))
     scores: dict[str, dict[int, float]] = defaultdict(dict)
 
@@ -58,7 +61,7 @@ def measure_fidelity(world: World, corpus: Corpus, sampling: Sampling, seed: int
             runs["_sampled"] = (sampling, rows)
         guesses = {"_copy": data.frames[rows]}
         for name, (how, action_rows) in runs.items():
-            frames = replay(world.pipeline, data, rows, how, seed, action_rows)
+            frames = replay(pipeline, data, rows, how, seed, action_rows, runner)
             for _ in range(horizon):
                 guesses[name] = next(frames)
         guesses.setdefault("_sampled", guesses[""])

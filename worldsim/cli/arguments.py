@@ -142,7 +142,7 @@ def _rl(parser: ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY")
     _where(parser, true_env=True)
     _output(parser, "POLICY")
-    parser.add_argument("--minutes", type=POSITIVE, default=3.0, help="default: 3")
+    _budget(parser, 3.0)
     parser.add_argument("--reward", metavar="REWARD", help="use this learned reward, not the env's")
     _seed(parser)
     _json(parser)
@@ -185,12 +185,16 @@ def _audit(parser: ArgumentParser) -> None:
 
 def _training(parser: ArgumentParser, minutes: float | None, default: str = "%(default)g") -> None:
     parser.add_argument("data", metavar="DATA", type=Path, nargs="+")
+    _budget(parser, minutes, default)
+    _seed(parser)
+    _json(parser)
+
+
+def _budget(parser: ArgumentParser, minutes: float | None, default: str = "%(default)g") -> None:
     parser.add_argument("--minutes", type=POSITIVE, default=minutes, help=f"default: {default}")
     parser.add_argument(
         "--updates", type=COUNT, help="end after this many updates, if that is sooner"
     )
-    _seed(parser)
-    _json(parser)
 
 
 def _where(parser: ArgumentParser, true_env: bool) -> None:

@@ -41,7 +41,7 @@ def record(env: gymnasium.Env[Any, Any], policy: str, noise: float, seed: int, *
     elif policy == "oracle":
         actor = OracleActor(env)
     elif policy != "play":
-        actor = worldsim.load_policy(policy, control_fps=env.metadata.get("render_fps"))
+        actor = worldsim.load_policy(policy).for_env(env)
     elif table:  # Its play has no task, so the one that the env draws must not end or label it.
         actor, table.terminate_on_success, how["labels"] = PlayActor(env), False, False
     else:

@@ -54,10 +54,17 @@ class Corpus:
             [track for track in self.tracks if track.fingerprint in held_out],
         )
 
+    def labelled(self) -> "Corpus":
+        """Without task-free play, which has neither words nor a flag, unless that is all it has."""
+        tracks = [track for track in self.tracks if track.instruction or track.success is not None]
+        return replace(self, tracks=tracks or self.tracks)
+
     def first_rows(self) -> Indices:
         """For each row, the first row of its track."""
-        lengths = [len(track.rows) for track in self.tracks]
-        return np.repeat([track.rows.start for track in self.tracks], lengths)
+        first = np.zeros(len(self.frames), np.int64)
+        for track in self.tracks:
+            first[track.rows.start : track.rows.stop] = track.rows.start
+        return first
 
 
 def window_rows(tracks: Sequence[Track], steps: int = 1) -> Indices:

@@ -39,8 +39,10 @@ class Situation:
 
 
 class Grounding(nn.Module):
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, takes_sides: bool) -> None:
+        """A policy must choose a way round an obstacle. A reward must not jump as the side changes."""
         super().__init__()
+        self._takes_sides = takes_sides
         self.parts = Parts(*canvas_shape(view.cameras))
         self.language = Language()
         self.states = Scaler(view.state_dim)
@@ -71,27 +73,32 @@ class Grounding(nn.Module):
             anchors[..., None] * torch.stack([subject, subject_start, reference], 1)
         ).sum(1)
 
-        forward = (goal - subject) / _length(goal - subject)
+        # Close to the goal its direction swings wildly, and that gradient would drown all others.
+        way = goal - subject
+        way = way.detach().lerp(way, (_length(way.detach()) / (1.5 * NEAR)).clamp(max=1))
+        forward = way / _length(way)
         sideways = torch.stack([-forward[:, 1], forward[:, 0]], 1)
         # Mirrored scenes are the same problem, so sideways is always towards the robot.
-        flipped = ((robot - subject) * sideways).sum(1, keepdim=True) < 0
-        axes = torch.stack([forward, torch.where(flipped, -sideways, sideways)], 1)
+        side = ((robot - subject) * sideways).sum(1, keepdim=True) / NEAR
+        mirror = 1 - 2.0 * (side < 0) if self._takes_sides else (3 * side).tanh()
+        axes = torch.stack([forward, mirror * sideways], 1)
 
         ends = torch.stack([robot, goal, reference, subject_start, reference_start], 1)
         origins = torch.stack([subject, subject, subject, subject, reference], 1)
         relations = (ends - origins) @ axes.mT / NEAR
-        lengths = _length(relations)
+        lengths = _length((ends - origins) / NEAR)
         local = torch.cat(
             [relations / (1 + lengths), (2 * lengths - 2).tanh(), lengths / 2, (-lengths).exp()], 2
         )
 
-        from_subject, from_robot = (
-            (places - origin[:, None]) @ axes.mT / NEAR for origin in (subject, robot)
-        )
+        from_subject, from_robot = ((places - end[:, None]) / NEAR for end in (subject, robot))
         gaps = torch.cat([_length(from_subject), _length(from_robot)], 2)
         bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
         nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
-        others = (nearness * self.others(torch.cat([from_subject, from_robot, gaps], 2))).sum(1)
+        others = (
+            nearness
+            * self.others(torch.cat([from_subject @ axes.mT, from_robot @ axes.mT, gaps], 2))
+        ).sum(1)
 
         towards_edge = (axes @ subject[..., None].pow(3))[..., 0]
         layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from worldsim.model.layers import to_picture
 from worldsim.training.loop import Losses, Plan, fit
 
 PARTS = 8
@@ -28,7 +27,7 @@ class Parts(nn.Module):
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
         self.pool = max(1, min(height, width) // GRID)
-        rows, columns = height // self.pool, width // self.pool
+        self.grid = rows, columns = height // self.pool, width // self.pool
         self.assign = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, PARTS + 1))
         self.register_buffer("spare", torch.zeros(PARTS + 1))  # Shuts off parts with no colour.
         self.register_buffer("background", torch.zeros(rows * columns, 3))
@@ -40,21 +39,33 @@ class Parts(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """(n, PARTS, PART_FEATURES) from uint8 canvases. Places lie within [-1, 1]."""
-        weights = (self._shares(self._cells(frames))[:, 1:] - FAINT).relu()
+        weights = (self._shares(self._cells(frames))[:, 1:] - FAINT).relu_()
         mass, x, y, xx, yy, xy = self._moments(weights)
         size = 10 * (mass / len(self.basis)).sqrt()
         spread = xx + yy + 1e-3
         return torch.stack([x, y, size, (xx - yy) / spread, 2 * xy / spread], 2)
 
     def _cells(self, frames: Tensor) -> Tensor:
-        return (
-            functional.avg_pool2d(to_picture(frames), self.pool).permute(0, 2, 3, 1).flatten(1, 2)
-        )
+        """(n, 3, cells) in [-1, 1]. Rows are summed first, while they are long and contiguous."""
+        pool, (rows, columns) = self.pool, self.grid
+        strips = sum(frames[:, k : rows * pool : pool].float() for k in range(pool))
+        planes = strips.permute(0, 3, 1, 2)  # type: ignore[union-attr]
+        cells = planes[..., : columns * pool : pool].clone(memory_format=torch.contiguous_format)
+        for k in range(1, pool):
+            cells += planes[..., k : columns * pool : pool]
+        return cells.flatten(2).mul_(1 / (127.5 * pool**2)).sub_(1)
 
     def _shares(self, cells: Tensor) -> Tensor:
         """(n, 1 + PARTS, cells), the background's first."""
-        logits = self.assign(torch.cat([cells, 2 * (cells - self.background)], 2))
-        return (logits + self.spare).mT.contiguous().softmax(1)
+        first, _, last = self.assign
+        # The layer sees each colour and its contrast with the background, which is linear in it.
+        on_colour, on_contrast = first.weight[:, :3], 2 * first.weight[:, 3:]
+        offset = first.bias[:, None] - on_contrast @ self.background.mT
+        hidden = torch.baddbmm(offset, (on_colour + on_contrast).expand(len(cells), -1, -1), cells)
+        offset = (last.bias + self.spare)[:, None]
+        return torch.baddbmm(
+            offset, last.weight.expand(len(cells), -1, -1), hidden.relu_()
+        ).softmax(1)
 
     def _moments(self, weights: Tensor) -> tuple[Tensor, ...]:
         sums = weights @ self.basis
@@ -64,7 +75,7 @@ class Parts(nn.Module):
     def learn(self, frames: Tensor, rows: Tensor, seconds: float) -> None:
         """Train on the frames at `rows`, each of which has a next one, and then stay fixed."""
         rows = rows[torch.randperm(len(rows))[:SAMPLE_FRAMES]]
-        cells = self._cells(frames[rows])
+        cells = self._cells(frames[rows]).mT
         self.background.copy_(cells[:128].median(0).values)
         colours = _distinct_colours(cells[:128], self.background)
         self.spare[1 + len(colours) :] = -1e4
@@ -72,7 +83,7 @@ class Parts(nn.Module):
 
         def objective() -> Losses:
             clean = cells[torch.randint(len(cells), (BATCH,))]
-            shares = self._shares(clean + 0.02 * torch.randn_like(clean))
+            shares = self._shares((clean + 0.02 * torch.randn_like(clean)).mT)
             drawn = shares[:, 1:].mT @ colours + shares[:, 0, :, None] * self.background
             mass, _, _, xx, yy, _ = self._moments(shares[:, 1:])
             return {

@@ -16,11 +16,12 @@ WEIGHTS = "weights.safetensors"
 
 class GroundedModel(nn.Module):
     kind: ClassVar[str]
+    takes_sides: ClassVar[bool]
 
     def __init__(self, view: View) -> None:
         super().__init__()
         self.view = view
-        self.grounding = Grounding(view)
+        self.grounding = Grounding(view, self.takes_sides)
         self.history: list[dict[str, Any]] = []  # What each stage of its training was given.
 
     def save(self, folder: Path) -> None:

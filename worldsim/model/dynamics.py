@@ -27,7 +27,7 @@ class Preset:
 
 PRESETS = {
     "tiny": Preset(fine=16, coarse=32, depth=2, redraws=1),
-    "small": Preset(fine=24, coarse=48, depth=4, redraws=2),
+    "small": Preset(fine=24, coarse=48, depth=4, redraws=4),
     "base": Preset(fine=32, coarse=64, depth=8, redraws=3),
 }
 

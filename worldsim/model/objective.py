@@ -50,7 +50,7 @@ class WorldObjective:
         self._pool_cursor = torch.arange(batch - self._noisy, device=energy.device)
 
         self._heal_shape = self._window(HEAL_SIZE)
-        self._whole = self._draw_crops(batch // 2)
+        self._whole = self._draw_crops(batch)
         self._healed = self._whole.clone()
 
     def cycle(self) -> list[Callable[[], Losses]]:
@@ -95,7 +95,7 @@ class WorldObjective:
         losses = {
             "frame": _robust(error[:clean]) + 0.2 * _robust(((moved - target) * marked)[:clean]),
             "noisy": 0.3 * scale * noisy_squared / (noisy_squared.detach() + 1e-6).sqrt(),
-            "heal": 0.5 * self._heal(),
+            "heal": self._heal(),
             "scout": 0.2
             * functional.binary_cross_entropy_with_logits(logits.float(), changed.float()),
             "doubt": 0.01 * _rate_loss(doubt[:clean], cell_errors),

@@ -22,7 +22,7 @@ from worldsim.training.devices import pick_device
 from worldsim.training.loop import Plan, Progress, fit
 
 DEFAULT_MINUTES = 30.0
-CPU_BATCH, GPU_BATCH = 16, 256
+CPU_BATCH, GPU_BATCH = 32, 256
 GPU_RATE, CPU_RATE = 1.2e-3, 3e-3
 
 
@@ -65,9 +65,7 @@ def train_world(
         raise ValueError("No episode left to train on has two frames. Record longer episodes.")
     on_gpu = device.type == "cuda"
     preset = options.preset or ("base" if on_gpu else "small")
-    pipeline = (
-        earlier.pipeline if earlier else _new_pipeline(corpus, torch.from_numpy(rows), preset)
-    )
+    pipeline = earlier.pipeline if earlier else new_pipeline(corpus, torch.from_numpy(rows), preset)
     model = pipeline.dynamics.to(device, memory_format=torch.channels_last)
 
     hardware = (
@@ -126,7 +124,7 @@ def _resumed(options: TrainOptions, training: Training, out: Path) -> TrainOptio
     return replace(options, minutes=options.minutes or training.minutes, size=None, fps=None)
 
 
-def _new_pipeline(corpus: Corpus, rows: torch.Tensor, preset: str) -> WorldPipeline:
+def new_pipeline(corpus: Corpus, rows: torch.Tensor, preset: str) -> WorldPipeline:
     frames, actions, states = map(torch.from_numpy, (corpus.frames, corpus.actions, corpus.states))
     shapes = (*frames.shape[1:3], actions.shape[1], states.shape[1])
     model = Dynamics(*shapes, **asdict(PRESETS[preset]))

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -11,8 +12,11 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 BATCH = 256
-UPDATES = 3000
-RATE, WEIGHT_DECAY = 5e-3, 0.1
+PASSES, FEWEST_UPDATES = (
+    200,
+    500,
+)  # Over the frames. Many more, and few episodes are learned by heart.
+RATE, WEIGHT_DECAY = 2.5e-3, 0.1
 HINDSIGHT = 0.1
 
 
@@ -31,7 +35,9 @@ def clone(
         raise ValueError("No episode here has actions and succeeded. Record some demonstrations.")
     if not network.history:
         learn_to_see(network.grounding, corpus, (deadline - time.monotonic()) / 3)
-    network.history.append({"stage": "bc", "episodes": len({t.fingerprint for t in tracks})})
+    usual = int(np.quantile([t.goal_row - t.rows.start for t in tracks if t.goal_row], 0.9))
+    episodes = len({track.fingerprint for track in tracks})
+    network.history.append({"stage": "bc", "episodes": episodes, "usual_steps": usual})
     lessons = Lessons(network.grounding, corpus, tracks)
     targets = network.scale(actions[lessons.rows])
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
@@ -48,5 +54,6 @@ def clone(
             "hindsight": HINDSIGHT * lessons.hindsight_loss(situation, picks),
         }
 
-    plan = Plan("Cloning", deadline - time.monotonic(), updates or UPDATES, RATE, WEIGHT_DECAY)
+    updates = updates or max(FEWEST_UPDATES, PASSES * len(acted) // BATCH)
+    plan = Plan("Cloning", deadline - time.monotonic(), updates, RATE, WEIGHT_DECAY)
     return fit(network, [objective], plan, checkpoint)

@@ -29,8 +29,7 @@ def evaluate(
     families: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Success with its 95% interval. Episodes take the `families`, a reset option, in turn."""
-    policy.check_actions(envs.single_action_space)
-    policy.reset()
+    policy = policy.for_env(envs)
     outcomes = [Outcome(families[k % len(families)] if families else None) for k in range(episodes)]
     waiting = list(reversed(range(episodes)))
     playing: dict[int, Outcome] = {}

@@ -13,6 +13,7 @@ class PolicyNetwork(GroundedModel):
     """A Gaussian over actions, which are scaled so that their bounds are -1 and 1."""
 
     kind = "policy"
+    takes_sides = True
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
@@ -23,6 +24,10 @@ class PolicyNetwork(GroundedModel):
         self.log_spread = nn.Parameter(torch.zeros(action_dim))
         low, high = torch.tensor(view.action_low), torch.tensor(view.action_high)
         self._middle, self._half = (high + low) / 2, ((high - low) / 2).clamp(min=1e-9)
+
+    def patience(self) -> int:
+        """How long an imagined episode is worth: one that outlasts most cloned ones is mostly stuck."""
+        return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))
 
     def mean(self, situation: Situation) -> Tensor:
         local, direct = self.actor(situation.features).tensor_split([2], 1)

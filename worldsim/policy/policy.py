@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
+from gymnasium import Env, spaces
+from gymnasium.vector import VectorEnv
 
 from worldsim.data.view import rate_ratio
 from worldsim.grounding.watcher import Watcher
@@ -22,10 +23,10 @@ class Policy:
 
     def __init__(self, network: PolicyNetwork, control_fps: float | None = None) -> None:
         self.network, self.view = network, network.view
-        self._repeats = rate_ratio(
+        self.repeats = rate_ratio(
             self.view.fps if control_fps is None else control_fps, self.view.fps
         )
-        self._divisors = np.where(self.view.relative, self._repeats, 1).astype(np.float32)
+        self._divisors = np.where(self.view.relative, self.repeats, 1).astype(np.float32)
         self.reset()
 
     def reset(self) -> None:
@@ -40,7 +41,7 @@ class Policy:
     def act_batch(self, observations: Any, starting: Any) -> Floats:
         """Actions for a vector env's observations. `starting` marks those that begin an episode."""
         self._ticks = np.where(starting, 0, self._ticks)
-        due = self._ticks % self._repeats == 0
+        due = self._ticks % self.repeats == 0
         if due.any():
             situation = self.network.grounding(self._watcher.see(observations, starting))
             actions = self.network.command(self.network.mean(situation)) / self._divisors
@@ -48,13 +49,16 @@ class Policy:
         self._ticks += 1
         return self._held.copy()
 
-    def check_actions(self, space: spaces.Space[Any]) -> None:
+    def for_env(self, env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> "Policy":
+        """This policy at the env's rate. An env with other actions is refused."""
+        space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
         dim = len(self._divisors)
         if not isinstance(space, spaces.Box) or space.shape != (dim,):
             raise ValueError(
                 f"The policy gives {dim} continuous action values, but the env takes {space}. "
                 "Use a policy that was trained for this env."
             )
+        return Policy(self.network, env.metadata.get("render_fps"))
 
 
 def load_policy(name_or_folder: str | Path, control_fps: float | None = None) -> Policy:

@@ -19,20 +19,24 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit
 
 RECENT_EPISODES = 300
+WIDEST = 0.5
+LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
+ADVANTAGE_LIMIT = 2.0  # Standard deviations. A learned reward's rare jumps are mostly its errors.
 
 
 @dataclass(frozen=True)
 class Settings:
     segment: int = 24  # Steps of each env between rounds of updates.
-    epochs: int = 5
+    epochs: int = 6
     minibatches: int = 3
-    discount: float = 0.9
+    discount: float = 0.85  # Low, since a steps-to-success reward already looks ahead.
     trace: float = 0.8
     clip: float = 0.2
-    rate: float = 6e-4
-    critic_gain: float = 3.0  # The critic starts from nothing, so its output moves faster.
+    rate: float = 3e-4
+    language_pace: float = 2.0
+    critic_pace: float = 6.0  # The critic starts from nothing.
     critic_rounds: int = 2  # Rounds in which only the critic learns.
-    exploration: float = 2.0  # Times the spread that cloning left.
+    exploration: float = 3.5  # Times the spread that cloning left, and at most WIDEST.
 
 
 @dataclass(frozen=True)
@@ -87,18 +91,26 @@ class PPO(nn.Module):
         self._totals, self._succeeded = np.zeros(envs.num_envs), self._ended.copy()
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
 
-    def improve(self, deadline: float, checkpoint: Checkpoint | None = None) -> Curves:
-        """Train the policy in place, until `deadline` on the monotonic clock."""
-        losses = self._updates()
-        plan = Plan("PPO", deadline - time.monotonic(), rate=self._settings.rate, weight_decay=0)
+    def improve(
+        self, deadline: float, updates: int | None = None, checkpoint: Checkpoint | None = None
+    ) -> Curves:
+        """Train the policy in place, until `deadline` on the monotonic clock at the latest."""
+        settings, losses = self._settings, self._updates()
+        paces = {
+            self.network.grounding.language: settings.language_pace,
+            self.critic: settings.critic_pace,
+        }
+        plan = Plan(
+            "PPO", deadline - time.monotonic(), updates, settings.rate, weight_decay=0, paces=paces
+        )
         fit(self, [lambda: next(losses)], plan, checkpoint)
         self.network.history.append({"stage": "ppo", "steps": self.curves.steps})
         return self.curves
 
     def _judge(self, percepts: Percepts) -> tuple[Normal, Tensor]:
         situation = self.network.grounding(percepts)
-        spread = self._settings.exploration * self.network.log_spread.exp()
-        value = self._settings.critic_gain * self.critic(situation.features.detach())[:, 0]
+        spread = (self._settings.exploration * self.network.log_spread.exp()).clamp(max=WIDEST)
+        value = self.critic(situation.features.detach())[:, 0]
         return Normal(self.network.mean(situation), spread, validate_args=False), value
 
     def _updates(self) -> Iterator[Losses]:
@@ -111,7 +123,11 @@ class PPO(nn.Module):
                 for picks in torch.randperm(count).chunk(settings.minibatches):
                     policy, values = self._judge(experience.percepts[picks])
                     densities = policy.log_prob(experience.actions[picks]).sum(1)
-                    ratio = (densities - experience.log_densities[picks]).clamp(max=5).exp()
+                    ratio = (
+                        (densities - experience.log_densities[picks])
+                        .clamp(max=LOG_RATIO_LIMIT)
+                        .exp()
+                    )
                     gain = experience.advantages[picks]
                     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
                     policy_loss = -torch.minimum(ratio * gain, clipped * gain).mean()
@@ -143,7 +159,9 @@ class PPO(nn.Module):
             success, total = np.mean(self._recent, 0).tolist()
             self.curves.success.append((self.curves.steps, success))
             self.curves.total_reward.append((self.curves.steps, total))
-        gains = (gains - gains.mean()) / (gains.std() + 1e-6)
+        gains = ((gains - gains.mean()) / (gains.std() + 1e-6)).clamp(
+            -ADVANTAGE_LIMIT, ADVANTAGE_LIMIT
+        )
         return Experience(
             _joined(seen)[real.flatten()], actions[real], densities[real], gains, returns
         )

@@ -13,14 +13,17 @@ from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import GroundedModel
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
-STEP_REWARD, SUCCESS_REWARD = 0.05, 1.0
+STEP_REWARD = 0.05
+SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when success comes.
 STEP_SCALE = 10.0
-BATCH, UPDATES = 512, 12_000
+BATCH, UPDATES = 576, 10_000
+STEADINESS = 0.02
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
 
 
 class StepsReward(GroundedModel):
     kind = "reward"
+    takes_sides = False
 
     def __init__(self, view: View) -> None:
         super().__init__(view)
@@ -45,8 +48,8 @@ def learn_reward(
 ) -> Progress:
     """Train `reward` in place, until `deadline` on the monotonic clock at the latest.
 
-    Steps are learned from successful episodes. Success is learned from all: it is false in every
-    frame before the one that succeeds, and throughout a failure.
+    A success tells how many steps were left in each frame, and a failure that at least that many
+    were. Success is false in every frame before the one that succeeds, and throughout a failure.
     """
     if not any(t.goal_row is not None and t.goal_row > t.rows.start for t in corpus.tracks):
         raise ValueError(
@@ -58,19 +61,23 @@ def learn_reward(
     )
     lessons = Lessons(reward.grounding, corpus, corpus.tracks)
     solved = lessons.succeeds & (lessons.steps_left == 0)
+    acted = (lessons.steps_left > 0).nonzero()[:, 0]
     close = (lessons.succeeds & (lessons.steps_left <= NEAR_SUCCESS)).nonzero()[:, 0]
 
     def objective() -> Losses:
         near = close[torch.randint(len(close), (BATCH // 3,))]
-        picks = torch.cat([near, torch.randint(len(solved), (BATCH - len(near),))])
+        anywhere = acted[torch.randint(len(acted), (BATCH // 3,))]
+        picks = torch.cat([anywhere, anywhere + 1, near])
         situation = reward.grounding(lessons.percepts(picks, jitter=0.003))
         steps, logits = reward(situation)
         # In logs, so that an episode which dawdles does not drown the direct ones.
-        misses = functional.smooth_l1_loss(
-            (steps + 5).log(), (lessons.steps_left[picks] + 5).log(), reduction="none", beta=0.1
-        )
+        misses = (steps + 5).log() - (lessons.steps_left[picks] + 5).log()
+        misses = torch.where(lessons.succeeds[picks], misses, 0.3 * misses.clamp(max=0))
+        # RL sees only differences, and a count that jumps about would drown the real progress.
+        before, after, _ = steps.chunk(3)
         return {
-            "steps": 2 * (misses * lessons.succeeds[picks]).mean(),
+            "steps": 2 * functional.smooth_l1_loss(misses, torch.zeros_like(misses), beta=0.2),
+            "jumps": STEADINESS * (before - after - 1).square().mean(),
             "success": functional.binary_cross_entropy_with_logits(logits, solved[picks].float()),
             "hindsight": 0.05 * lessons.hindsight_loss(situation, picks),
         }

@@ -38,9 +38,9 @@ class Simulator:
         self, world: World, reward: StepsReward | None, sampling: Sampling, device: torch.device
     ) -> None:
         self.spec = world.view
-        self._world, self._sampling, self._device = world, sampling, device
+        self.world, self.sampling, self._device = world, sampling, device
         self._reward = reward and reward.to(device)
-        self._runner = fastest_runner(world.pipeline.dynamics, device)
+        self.runner = fastest_runner(world.pipeline.dynamics, device)
         self._slots = Slots.empty(self.spec, 2, device)
         self._taken = {SPARE_SLOT}
         self._executor: Executor = (
@@ -94,7 +94,7 @@ class Simulator:
 
     def _beginning(self, start: Start) -> tuple[Context, Pixels, str]:
         """One episode's past, its task's first frame, and its instruction."""
-        recorded, view = self._world.starts, self.spec
+        recorded, view = self.world.starts, self.spec
         pick = recorded.pick(start.seed, start.instruction)
         frames, states = recorded.frames[[pick]], recorded.states[[pick]]
         if start.pixels is not None:
@@ -122,7 +122,7 @@ class Simulator:
     def _advance(self, slots: Tensor, actions: Tensor) -> Sequence[Tensor]:
         state = self._slots
         context, keys = state.context(slots).acting(actions), state.keys[slots]
-        prediction = self._world.pipeline(context, keys, self._sampling, self._runner)
+        prediction = self.world.pipeline(context, keys, self.sampling, self.runner)
         state.remember(slots, context.after(prediction.frames, prediction.states))
         state.keys[slots] = next_keys(keys)
         rewards, success = self._judge(slots, prediction.frames, prediction.states)

@@ -20,7 +20,6 @@ class TabletopEnv(gymnasium.Env[Observation, Floats]):
     """Each reset draws a task from `family`: one name, several, or names with their weights."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": SPEC.fps}  # noqa: RUF012
-    families = FAMILIES
     task: Task
     scene: Scene
 
@@ -34,6 +33,7 @@ class TabletopEnv(gymnasium.Env[Observation, Floats]):
         self.action_space = spaces.action_space(SPEC)
         self.render_mode = render_mode
         self._shares = _family_shares(family or FAMILIES)
+        self.families = tuple(name for name, share in self._shares.items() if share)
         self.terminate_on_success = terminate_on_success
         self._physics: Physics | None = None
 

@@ -3,7 +3,8 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,8 @@ class Plan:
     done: float = 0.0  # The share of the schedule that an interrupted run had covered.
     static: bool = False  # Fixed shapes and no host work: fit for bfloat16 and CUDA graphs.
     logs: Path | None = None  # For TensorBoard.
+    # For noisy gradients, which Muon would amplify: Adam alone, these modules at multiples of the rate.
+    paces: Mapping[nn.Module, float] | None = None
 
 
 @dataclass
@@ -46,10 +49,12 @@ class Progress:
 Checkpoint = Callable[[Progress], None]
 
 
-def progress_bar(name: str) -> "tqdm[None]":
+def _progress_bar(plan: Plan) -> "tqdm[None]":
     """A bar from 0 to 1 on standard error. Into a file it writes only now and then."""
     form = "{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
-    bar: tqdm[None] = tqdm(desc=name, total=1.0, bar_format=form, smoothing=0)
+    bar: tqdm[None] = tqdm(
+        desc=plan.name, initial=plan.done, total=1.0, bar_format=form, smoothing=0
+    )
     bar.mininterval = REPORT_SECONDS if bar.fp.isatty() else 10
     return bar
 
@@ -67,8 +72,8 @@ def fit(
         device_placement=False, log_with="tensorboard" if plan.logs else None, project_dir=plan.logs
     )
     accelerator.init_trackers(plan.name)
-    rate = torch.zeros((), device=device)
-    optimisers = [accelerator.prepare(each) for each in _optimisers(model, rate, plan)]
+    optimisers = [accelerator.prepare(each) for each in _optimisers(model, device, plan)]
+    groups = [group for optimiser in optimisers for group in optimiser.param_groups]
 
     def update(objective: Callable[[], Losses]) -> Losses:
         model.zero_grad()
@@ -85,10 +90,12 @@ def fit(
     progress, recent = Progress(plan.done), []
     model.train()
     try:
-        with progress_bar(plan.name) as bar:
+        with _progress_bar(plan) as bar:
             for objective in itertools.cycle(objectives):
                 warmth = min(1, (progress.updates + 1) / WARM_UP_UPDATES)
-                rate.fill_(plan.rate * warmth * min(1, 1.25 * (1 - progress.done)))
+                rate = plan.rate * warmth * min(1, 1.25 * (1 - progress.done))
+                for group in groups:
+                    group["lr"].fill_(rate * group.get("pace", 1))
                 recent.append(_finite(steps[objective]()))
                 progress.updates += 1
                 now = time.monotonic()
@@ -128,14 +135,27 @@ def _finite(losses: Losses) -> dict[str, float]:
     return dict(zip(losses, values, strict=True))
 
 
-def _optimisers(model: nn.Module, rate: Tensor, plan: Plan) -> list[torch.optim.Optimizer]:
-    """Muon for wide inner layers, and AdamW for the rest."""
+def _optimisers(model: nn.Module, device: torch.device, plan: Plan) -> list[torch.optim.Optimizer]:
+    """Muon for wide inner layers, and AdamW for the rest. Rates are tensors, for CUDA graphs."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
-    inner = [layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 24]
-    inner = [weight for weight in inner if weight.requires_grad]
-    taken = {id(weight) for weight in inner}
-    rest = [p for p in model.parameters() if p.requires_grad and id(p) not in taken]
+    inner = {
+        layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 24 and not plan.paces
+    }
+    paces = {p: pace for module, pace in (plan.paces or {}).items() for p in module.parameters()}
+    for_muon, by_pace = [], defaultdict(list)
+    for weight in model.parameters():
+        if weight.requires_grad:
+            (for_muon if weight in inner else by_pace[paces.get(weight, 1)]).append(weight)
+
+    def rate() -> Tensor:
+        return torch.zeros((), device=device)
+
+    groups = [{"params": weights, "pace": pace, "lr": rate()} for pace, weights in by_pace.items()]
     adam = torch.optim.AdamW(
-        rest, rate, (0.9, 0.99), weight_decay=plan.weight_decay, fused=True, capturable=rate.is_cuda
+        groups,
+        betas=(0.9, 0.99),
+        weight_decay=plan.weight_decay,
+        fused=True,
+        capturable=device.type == "cuda",
     )
-    return [adam, Muon(inner, rate, plan.weight_decay)] if inner else [adam]
+    return [adam, Muon(for_muon, rate(), plan.weight_decay)] if for_muon else [adam]

@@ -1,0 +1,1 @@
+"""Speed, fidelity and transfer figures. Run them from the repository root."""

@@ -1,0 +1,48 @@
+"""Retrain the shipped world and policies from nothing, and score the policies on true physics."""
+
+import argparse
+import shutil
+import time
+from pathlib import Path
+
+from worldsim.cli import recipe
+from worldsim.cli.envs import TABLETOP
+from worldsim.cli.main import main as worldsim
+from worldsim.model.world import LOG_FOLDER
+from worldsim.storage import SHIPPED
+
+PLAY_FRAMES, ROLLOUTS = 200_000, 4000
+UNHURRIED = 1800  # Seconds. These stages end by their number of updates.
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.retrain", description=__doc__)
+    parser.add_argument("--work", type=Path, default=Path("build/retrain"), help="a new folder")
+    parser.add_argument("--minutes", type=float, default=60, help="for the world (default: 60)")
+    parser.add_argument("--install", action="store_true", help="replace the package's weights")
+    args = parser.parse_args()
+    args.work.mkdir(parents=True)
+    data, made = args.work / "data", args.work / "shipped"
+    world, cloned, on_everything, improved = (
+        made / f"tabletop{s}" for s in ("", "-bc", "-bc-all", "-rl")
+    )
+
+    demonstrations = recipe.record_demonstrations(data / "demonstrations")
+    labelled = recipe.record_rollouts(data, demonstrations, ROLLOUTS, UNHURRIED)
+    recipe.make_world(data, world, PLAY_FRAMES, time.monotonic() + 60 * args.minutes, seed=0)
+    shutil.rmtree(world / LOG_FOLDER)
+    recipe.make_reward(labelled, world, UNHURRIED, seed=0)
+    recipe.clone_policy([demonstrations], cloned, UNHURRIED, seed=0)
+    recipe.clone_policy(labelled, on_everything, UNHURRIED, seed=0)
+    for words in (
+        ["rl", on_everything, "--world", world, "--out", improved, "--minutes", 4],
+        ["eval", cloned, on_everything, improved, "--env", TABLETOP],
+    ):
+        if status := worldsim([str(word) for word in words]):
+            raise SystemExit(status)
+    if args.install:
+        shutil.copytree(made, SHIPPED, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    main()

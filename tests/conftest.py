@@ -1,0 +1,56 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from worldsim.cli.main import main
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+TABLETOP = "worldsim/Tabletop-v0"
+
+
+@pytest.fixture(autouse=True)
+def _keep_thread_count():
+    import torch
+
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed. With --json, return its object."""
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        run.printed = capsys.readouterr()
+        assert status == 0, run.printed.err
+        return json.loads(run.printed.out) if "--json" in words else run.printed.out
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail with one message, and return the message."""
+
+    def run(*words):
+        capsys.readouterr()
+        assert main([str(word) for word in words]) == 1
+        printed = capsys.readouterr()
+        assert not printed.out
+        return printed.err.strip().splitlines()[-1]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demonstrations(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "demonstrations"
+    assert (
+        main(["collect", TABLETOP, "--out", str(folder), "--policy", "oracle", "--episodes", "40"])
+        == 0
+    )
+    return folder

@@ -1,0 +1,36 @@
+"""Where the future is uncertain, the world must sample it, not average it."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from toy_envs import Coin, places, record
+from worldsim.model.train import TrainOptions, train_world
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("coin")
+    options = TrainOptions(minutes=10, updates=900, preset="tiny", device="cpu")
+    train_world([record(Coin(), folder / "data", 800)], folder / "world", options)
+    return folder / "world"
+
+
+def two_steps(world, **kwargs):
+    envs = gym.make_vec("worldsim:worldsim/Imagined-v0", 300, world=world, **kwargs)
+    envs.reset(seed=0)
+    return [envs.step(np.zeros((300, 2)))[0]["pixels"] for _ in range(2)]
+
+
+def test_samples_are_sharp_in_proportion_and_keep_their_way(world):
+    first, second = two_steps(world)
+    moves, later = (places(frames)[:, 0] - 8 for frames in (first, second))
+    assert np.mean(np.abs(np.abs(moves) - 3) < 0.75) > 0.85
+    assert np.median(first[..., 0].max((1, 2))) > 220
+    assert np.mean(moves > 0) == pytest.approx(Coin.RIGHT, abs=0.1)
+    assert np.mean(later * np.sign(moves) > np.abs(moves) + 1.5) > 0.9
+
+
+def test_one_step_is_a_regressor_and_fails_that(world):
+    first, _ = two_steps(world, steps=1)
+    assert np.mean(places(first)[:, 0] > 8) != pytest.approx(Coin.RIGHT, abs=0.1)

@@ -1,0 +1,125 @@
+"""Cloning, the learned reward, PPO and scoring."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import worldsim
+from conftest import TABLETOP
+from toy_envs import Dot, record
+from worldsim.data.corpus import load_corpus
+from worldsim.grounding.lessons import learn_to_see
+from worldsim.policy.evaluation import evaluate
+from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.ppo import PPO, Settings, advantages
+from worldsim.rewards.steps import STEP_REWARD, StepsReward
+from worldsim.rewards.wrapper import LearnedReward
+from worldsim.storage import locate
+from worldsim.tabletop import FAMILIES, oracle_action
+
+
+def test_a_policy_cloned_from_few_demonstrations_beats_chance(cli, demonstrations, tmp_path):
+    cli("bc", demonstrations, "--out", tmp_path / "bc", "--updates", 700, "--minutes", 10)
+    result = cli("eval", tmp_path / "bc", "--env", TABLETOP, "--episodes", 60, "--json")
+    assert result["interval"][0] > 0.15
+    assert result["interval"][0] < result["success"] < result["interval"][1]
+    assert (result["episodes"], list(result["by_family"])) == (60, list(FAMILIES))
+
+
+def test_shipped_policies_rank_as_the_docs_say(cli):
+    names = ("tabletop-bc", "tabletop-bc-all", "tabletop-rl")
+    results = cli("eval", *names, "--env", TABLETOP, "--episodes", 180, "--json")["policies"]
+    cloned, on_everything, improved = (results[name]["success"] for name in names)
+    assert cloned > 0.6 and on_everything > 0.6 and improved > cloned + 0.05
+
+
+def test_scores_do_not_depend_on_the_batch():
+    policy = worldsim.load_policy("tabletop-bc")
+    few, many = (
+        evaluate(policy, gym.make_vec(TABLETOP, n), 6, 0, ["point", "separate"]) for n in (1, 5)
+    )
+    assert few == many
+
+
+def test_a_policy_follows_the_words_at_any_frame_size():
+    policy, env = worldsim.load_policy("tabletop-rl"), gym.make(TABLETOP, family="point")
+
+    def points(seed, text=None):
+        observation, _ = env.reset(seed=seed)
+        policy.reset()
+        for _ in range(12):
+            large = observation["pixels"].repeat(3, 0).repeat(3, 1)
+            action = policy.act(
+                {"pixels": large, "instruction": text or observation["instruction"]}
+            )
+            observation, _, terminated, _, _ = env.step(action)
+            if terminated:
+                return True
+        return False
+
+    told, misled = (
+        sum(points(seed, text) for seed in range(20)) for text in (None, "Point at the STAR!")
+    )
+    assert told >= 16 and misled <= 12
+
+
+def test_at_a_faster_rate_each_motion_is_spread():
+    observation, _ = gym.make(TABLETOP).reset(seed=0)
+    fast = worldsim.load_policy("tabletop-bc", control_fps=30)
+    spread = [fast.act(observation) for _ in range(3)]
+    np.testing.assert_allclose(
+        np.sum(spread, 0), worldsim.load_policy("tabletop-bc").act(observation), atol=1e-6
+    )
+    with pytest.raises(ValueError, match="whole multiple"):
+        worldsim.load_policy("tabletop-bc", control_fps=25)
+
+
+def test_other_cameras_and_actions_are_refused():
+    policy = worldsim.load_policy("tabletop-bc")
+    with pytest.raises(ValueError, match="same cameras"):
+        policy.act({"pixels": np.zeros((48, 64, 3), np.uint8)})
+    with pytest.raises(ValueError, match="continuous action"):
+        policy.for_env(gym.make("CartPole-v1"))
+
+
+def test_the_reward_favours_progress_on_the_task_that_was_set():
+    reward = StepsReward.load(locate("tabletop") / "reward")
+    envs = LearnedReward(gym.make_vec(TABLETOP, 40, terminate_on_success=False), reward)
+    tables = envs.unwrapped.envs
+
+    def returns(order):
+        envs.reset(seed=0)
+        for table, task in zip(tables, [tables[k].unwrapped.task for k in order], strict=True):
+            table.unwrapped.task = task  # The oracle now works on it, and the words stay.
+        return sum(envs.step(np.array([oracle_action(t) for t in tables]))[1] for _ in range(8))
+
+    right, wrong = returns(np.arange(40)), returns(np.roll(np.arange(40), 1))
+    assert np.median(right) > 5 * STEP_REWARD
+    assert np.median(wrong) < np.median(right) / 3
+
+
+def test_a_time_limit_bootstraps_and_a_termination_does_not():
+    rewards, values = torch.ones(3, 2), torch.tensor([[0.0, 0], [10, 10], [7, 7], [7, 7]])
+    ended = torch.tensor([[True, True], [False, False], [False, False]])
+    gains = advantages(rewards, values, ended & torch.tensor([True, False]), ended, 0.5, 1.0)
+    assert gains[0].tolist() == [1, 6]
+    assert gains[1, 0] == (1 + 3.5 - 10) + 0.5 * (1 + 3.5 - 7)
+
+
+def test_ppo_learns_from_reward_alone_on_any_vector_env(tmp_path):
+    class GoRight(Dot):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, float(action[0] - action[1]), *rest
+
+    torch.manual_seed(0)
+    corpus = load_corpus([record(Dot(), tmp_path / "data", 20)])
+    network = PolicyNetwork(corpus.view)
+    learn_to_see(network.grounding, corpus, seconds=60)
+    network.log_spread.data.fill_(-1.5)
+    ppo = PPO(network, gym.vector.SyncVectorEnv([GoRight] * 8), Settings(), seed=0)
+    curves = ppo.improve(time.monotonic() + 600, updates=250)
+    assert curves.total_reward[-1][1] > curves.total_reward[0][1] + 3

@@ -1,0 +1,182 @@
+"""A world trained on a small env: what it learns, how it samples, and how it is stored."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from toy_envs import Dot, places, record
+from worldsim.data.corpus import load_corpus, window_rows
+from worldsim.model.noise import gaussian
+from worldsim.model.pipeline import Sampling
+from worldsim.model.runners import onnx_runner
+from worldsim.model.train import TrainOptions, train_world
+from worldsim.model.transitions import Recordings
+from worldsim.model.world import World
+
+SHAPE = (14, 20)  # Not square, and not a multiple of the networks' stride.
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return record(Dot(SHAPE, with_state=True), tmp_path_factory.mktemp("dot") / "data", 150)
+
+
+@pytest.fixture(scope="module")
+def world(data):
+    options = TrainOptions(minutes=10, updates=400, preset="tiny", device="cpu")
+    train_world([data], data.parent / "world", options)
+    return data.parent / "world"
+
+
+def imagine(world, action, count=8, seed=0, **kwargs):
+    envs = gym.make_vec("worldsim:worldsim/Imagined-v0", count, world=world, device="cpu", **kwargs)
+    before = envs.reset(seed=seed)[0]
+    return before, envs.step(np.tile(action, (count, 1)))[0]
+
+
+def test_it_has_the_true_spaces(world):
+    env, truth = gym.make("worldsim:worldsim/Imagined-v0", world=world), Dot(SHAPE, with_state=True)
+    assert env.action_space == truth.action_space
+    assert all(
+        env.observation_space[key] == space for key, space in truth.observation_space.items()
+    )
+
+
+@pytest.mark.parametrize("steps", [1, 3, 10])
+def test_pixels_and_state_follow_the_action(world, steps):
+    before, after = imagine(world, [0.8, -0.5], steps=steps)
+    assert np.abs(places(after["pixels"]) - places(before["pixels"]) - [1.6, -1]).mean() < 0.35
+    assert np.abs(after["agent_pos"] - before["agent_pos"] - [1.6, -1]).mean() < 0.2
+
+
+def test_guidance_scales_the_effect_of_the_action(world):
+    def moved(guidance):
+        before, after = imagine(world, [0.8, 0], guidance=guidance, steps=1)
+        return (places(after["pixels"]) - places(before["pixels"]))[:, 0].mean()
+
+    assert moved(0) + 0.4 < moved(0.5) < moved(1) - 0.2
+
+
+def test_each_episode_draws_noise_from_its_own_seed(world):
+    together = imagine(world, [0.5, 0.5], count=5, steps=4)[1]["pixels"]
+    alone = imagine(world, [0.5, 0.5], count=1, seed=3, steps=4)[1]["pixels"]
+    np.testing.assert_array_equal(alone[0], together[3])
+
+    envs = gym.make_vec("worldsim:worldsim/Imagined-v0", 2, world=world, steps=4)
+    envs.reset(seed=0, options=Dot(SHAPE, with_state=True).reset(seed=0)[0])
+    one, other = envs.step(np.ones((2, 2)))[0]["pixels"]
+    assert (one != other).any()
+
+
+def test_noise_is_standard_normal_and_independent():
+    noise = gaussian(torch.arange(4), torch.arange(4096).view(1, 64, 64).expand(4, -1, -1))
+    assert abs(noise.mean()) < 0.02 and abs(noise.std() - 1) < 0.02
+    assert (torch.corrcoef(noise.reshape(12, -1)) - torch.eye(12)).abs().max() < 0.06
+
+
+def test_onnx_runtime_agrees_with_torch(world, data):
+    loaded, corpus = World.load(world), load_corpus([data])
+    rows = torch.from_numpy(window_rows(corpus.tracks)[:24])
+    inputs = Recordings(corpus, torch.device("cpu")).context(rows), rows, Sampling(3, 1.5)
+    reference, fast = (
+        loaded.pipeline(*inputs),
+        loaded.pipeline(*inputs, onnx_runner(loaded.pipeline.dynamics)),
+    )
+    assert (reference.frames.int() - fast.frames.int()).abs().max() <= 1
+    torch.testing.assert_close(reference.states, fast.states, atol=1e-3, rtol=0)
+
+
+def test_the_audit_uses_only_held_out_episodes(world, data, cli, tmp_path):
+    moved = shutil.copytree(data, tmp_path / "a copy")
+    result = cli("audit", world, "--data", moved, "--out", tmp_path / "audit", "--json")
+    assert result["episodes"] == 15
+    assert list(result["psnr"]) == list(result["psnr_sampled"]) == ["1", "5"]
+    assert (
+        result["psnr"]["1"]
+        > max(result["psnr_copy"]["1"], result["psnr_shuffled_actions"]["1"]) + 6
+    )
+    assert result["follows_actions"]
+    assert "data:video/mp4" in (tmp_path / "audit" / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_audit_says_when_a_world_ignores_its_actions(world, data, cli, tmp_path):
+    deaf = World.load(world)
+    deaf.pipeline.dynamics.scout.condition[0].weight.data.zero_()
+    deaf.pipeline.dynamics.denoiser.condition[0].weight.data.zero_()
+    deaf.steps = 1
+    deaf.save(tmp_path / "deaf")
+    assert "ignores its actions" in cli(
+        "audit", tmp_path / "deaf", "--data", data, "--out", tmp_path / "a"
+    )
+
+
+def test_training_on_keeps_the_same_episodes_held_out(world, data, cli, tmp_path):
+    cli(
+        "train",
+        data,
+        "--init",
+        world,
+        "--out",
+        tmp_path / "more",
+        "--updates",
+        1,
+        "--minutes",
+        0.05,
+    )
+    assert World.load(tmp_path / "more").seen == World.load(world).seen
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "world.json",
+        "starts.npz",
+        "dynamics/config.json",
+        "dynamics/diffusion_pytorch_model.safetensors",
+    ],
+)
+def test_a_cut_file_is_named(world, tmp_path, name):
+    path = shutil.copytree(world, tmp_path / "world") / name
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match=f"Cannot read .*{name.split('/')[0]}"):
+        World.load(tmp_path / "world")
+
+
+def test_a_newer_format_is_refused(world, tmp_path):
+    path = shutil.copytree(world, tmp_path / "world") / "world.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(ValueError, match="Upgrade"):
+        World.load(path.parent)
+
+
+def test_rl_refuses_a_world_with_no_reward(world, refused, tmp_path):
+    assert "no reward" in refused("rl", "tabletop-bc", "--world", world, "--out", tmp_path / "rl")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_saves_a_world_that_resumes(data, cli, tmp_path):
+    words = ["train", str(data), "--out", str(tmp_path / "world"), "--preset", "tiny"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "worldsim", *words],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        while (line := process.stderr.read(1)) and line != "%":
+            pass
+        time.sleep(2)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    stopped = World.load(tmp_path / "world").training
+    assert 0 < stopped.done < 1
+    resumed = cli(*words, "--resume", "--updates", 2, "--minutes", 0.2, "--json")
+    assert (resumed["done"], resumed["updates"]) == (1, stopped.updates + 2)

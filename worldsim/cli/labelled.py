@@ -1,0 +1,31 @@
+"""What `bc` and `reward` share: reading labelled episodes, and saying how they were taken."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from worldsim.cli.output import say
+from worldsim.data.corpus import Corpus, load_corpus
+from worldsim.data.view import View
+from worldsim.storage import locate, read_manifest, reading
+
+
+def world_view(world: str | Path) -> View:
+    folder = locate(world)
+    manifest = read_manifest(folder, "world")
+    with reading(folder / "world.json"):
+        return View.from_json(manifest["view"])
+
+
+def read_labelled(args: Namespace, view: View | None) -> Corpus:
+    corpus = load_corpus(args.data, view, size=args.size, fps=args.fps).labelled()
+    if unflagged := {track.fingerprint for track in corpus.tracks if track.success is None}:
+        say(
+            f"{len(unflagged)} episodes have no success flag. Each is taken as a demonstration "
+            "that succeeds in its last frame."
+        )
+    return corpus
+
+
+def deadline(args: Namespace) -> float:
+    """When training must end, on the monotonic clock, to leave time for saving."""
+    return float(args.started + 60 * args.minutes - 1.5)

@@ -1,0 +1,78 @@
+"""`worldsim rl`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from gymnasium.vector import VectorEnv
+
+from worldsim.cli.envs import named_envs
+from worldsim.cli.labelled import deadline
+from worldsim.cli.output import report
+from worldsim.cli.served import served
+from worldsim.model.world import REWARD_FOLDER
+from worldsim.policy.policy import load_policy
+from worldsim.policy.ppo import PPO, Settings
+from worldsim.rewards.steps import StepsReward
+from worldsim.rewards.wrapper import LearnedReward
+from worldsim.storage import check_output, locate, read_manifest
+
+ENVS = 64
+NO_REWARD = "That world has no reward. Give it one with `worldsim reward DATA --world WORLD`."
+
+
+def run(args: Namespace) -> None:
+    check_output(args.out, args.overwrite, "policy")
+    torch.manual_seed(args.seed)
+    torch.set_num_threads(1)  # The policy is small, and idle threads would spin against the server.
+    policy = load_policy(args.policy)
+    reward = StepsReward.load(args.reward) if args.reward else None
+    if not args.env:
+        args.env_kwargs = {"max_episode_steps": policy.network.patience(), **args.env_kwargs}
+    with _envs(args) as envs:
+        if policy.for_env(envs).repeats > 1:
+            raise ValueError(
+                f"The policy acts at {policy.view.fps:g} Hz, and RL needs an env at that rate. "
+                "Clone it at the env's rate, with `bc --world` or `bc --fps`."
+            )
+        if reward:
+            envs = LearnedReward(envs, reward)
+        elif not args.env:
+            envs.reset(seed=args.seed)
+            envs.action_space.seed(args.seed)
+            if not envs.step(envs.action_space.sample())[1].any():
+                raise ValueError(NO_REWARD)
+        ppo = PPO(policy.network, envs, Settings(), args.seed)
+        curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))
+    policy.network.save(args.out)
+    text = f"Saved {args.out} after {curves.steps} steps."
+    if curves.success:
+        where = "" if args.env else " in imagination"
+        text += f" Success{where}, while exploring: {curves.success[-1][1]:.2f}."
+    report(args, {"policy": str(args.out), **asdict(curves)}, text)
+
+
+@contextmanager
+def _envs(args: Namespace) -> Iterator[VectorEnv[Any, Any, Any]]:
+    """A world given as a folder is served too, so that PPO always meets it over gRPC."""
+    with ExitStack() as stack:
+        if args.world:
+            read_manifest(locate(args.world), "world")
+            if not args.reward and not (locate(args.world) / REWARD_FOLDER).exists():
+                raise ValueError(NO_REWARD)
+            address = stack.enter_context(
+                served(args.world, args.steps, args.guidance, args.device)
+            )()
+            args = Namespace(
+                env=None,
+                world=None,
+                address=address,
+                steps=None,
+                guidance=1,
+                device=None,
+                env_kwargs=args.env_kwargs,
+            )
+        yield stack.enter_context(closing(named_envs(args, ENVS)))

@@ -1,0 +1,58 @@
+"""A server in a process of its own, for as long as a command needs it."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+
+@contextmanager
+def served(
+    world: str | Path, steps: int | None = None, guidance: float = 1.0, device: str | None = None
+) -> Iterator[Callable[[], str]]:
+    """Start it, and yield a function that waits for its address: the caller can work meanwhile."""
+    ours, theirs = multiprocessing.Pipe()
+    arguments = (theirs, world, steps, guidance, device)
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
+    process.start()
+    theirs.close()
+
+    @cache
+    def address() -> str:
+        try:
+            started, text = ours.recv()
+        except EOFError:
+            raise ConnectionError(
+                "The server stopped as it started. Try `worldsim serve`."
+            ) from None
+        if not started:
+            raise ValueError(text)
+        return str(text)
+
+    try:
+        yield address
+    finally:
+        process.kill()  # It holds nothing that needs saving.
+        process.join()
+
+
+def _serve(
+    parent: Connection, world: str | Path, steps: int | None, guidance: float, device: str | None
+) -> None:
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # On Ctrl-C the parent saves first, then ends this.
+    from worldsim.simulator.simulator import load_simulator
+    from worldsim_server.server import running
+
+    try:
+        engine = load_simulator(world, steps=steps, guidance=guidance, device=device)
+    except ValueError as error:
+        parent.send((False, str(error)))
+        return
+    with suppress(EOFError, ConnectionError), running(engine) as address:
+        parent.send((True, address))
+        parent.recv()  # Returns by an error once the parent is gone, however it went.
