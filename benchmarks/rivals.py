@@ -22,9 +22,7 @@ from worldsim.model.layers import to_picture
 from worldsim.model.objective import WorldObjective
 from worldsim.model.replay import spread_windows
 from worldsim.model.train import (
-    CPU_BATCH,
     CPU_RATE,
-    GPU_BATCH,
     GPU_RATE,
     TrainOptions,
     new_pipeline,
@@ -69,11 +67,11 @@ def baseline_model(work: Path, minutes: float, device: str) -> Model:
 
 
 def training_errors(work: Path, minutes: float, device: str) -> dict[str, float]:
-    """Held-out error after one step, in grey levels: a plain loop's, and ours in a third of the time."""
+    """Held-out error in grey levels: a plain loop's, and ours in a third of the time."""
     if (kept := work / "training.json").exists():
         return dict(json.loads(kept.read_text()))
     corpus, on_gpu = load_corpus([play_data(work)]), device == "cuda"
-    data, batch = _transitions(corpus, device), GPU_BATCH if on_gpu else CPU_BATCH
+    data = _transitions(corpus, device)
     held_out = spread_windows(corpus.split()[1], 1, 2048).to(device)
     errors = {}
     for name in ("plain", "ours"):
@@ -97,9 +95,10 @@ def training_errors(work: Path, minutes: float, device: str) -> dict[str, float]
             with autocast(torch.device(device)):
                 return (model.denoiser(*inputs)[0] - target).square().mean()  # type: ignore[operator]
 
+        objective = WorldObjective(model, data)
         if name == "ours":
             plan = Plan("Ours", 20 * minutes, rate=GPU_RATE if on_gpu else CPU_RATE, static=True)
-            fit(model, WorldObjective(model, data, batch).cycle(), plan)
+            fit(model, objective.cycle(), plan)
         else:
             optimiser, started, evenly = (
                 torch.optim.AdamW(model.parameters()),
@@ -109,7 +108,7 @@ def training_errors(work: Path, minutes: float, device: str) -> dict[str, float]
             while (left := 1 - (time.monotonic() - started) / (60 * minutes)) > 0:
                 optimiser.param_groups[0]["lr"] = 1e-3 * left
                 optimiser.zero_grad()
-                squared_error(draw(evenly, batch)).backward()
+                squared_error(draw(evenly, objective.batch)).backward()
                 torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
                 optimiser.step()
         with torch.no_grad():

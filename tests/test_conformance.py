@@ -10,12 +10,17 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 
 from fake_engine import PLAIN, ROBOT, CountingEngine
+from worldsim.simulator.simulator import load_simulator
 from worldsim_client.backend import HISTORY
 from worldsim_client.spaces import decode_instruction, pixel_keys
 from worldsim_server.server import running
 
 # Tests of `make` run on all of these. An engine must give the same results in any batch.
-ENGINES = {"plain": partial(CountingEngine, PLAIN), "robot": partial(CountingEngine, ROBOT)}
+ENGINES = {
+    "plain": partial(CountingEngine, PLAIN),
+    "robot": partial(CountingEngine, ROBOT),
+    "tabletop": partial(load_simulator, "tabletop", device="cpu"),
+}
 
 
 class Maker:

@@ -94,7 +94,7 @@ def _sections(fidelity: Fidelity, folder: Path) -> list[Section]:
     return [
         Section(
             "Replays",
-            "The world is given one true frame and the recorded actions, and never sees the truth again.",
+            "The world is given one true frame, and then only the recorded actions.",
             [Video(folder / "replay.mp4", "Imagined beside recorded")],
         ),
         Section(

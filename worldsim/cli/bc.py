@@ -23,5 +23,5 @@ def run(args: Namespace) -> None:
     report(
         args,
         {"policy": str(args.out), "episodes": episodes, "updates": progress.updates},
-        f"Saved {args.out}, cloned from {episodes} successful episodes in {progress.updates} updates.",
+        f"Saved {args.out}, cloned from {episodes} episodes in {progress.updates} updates.",
     )

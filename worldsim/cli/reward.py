@@ -18,7 +18,7 @@ def run(args: Namespace) -> None:
     world = locate(args.world) if args.world else None
     if world and world.parent == SHIPPED:
         raise ValueError(f"The shipped world stays as it is. Copy {world} and name the copy.")
-    view, out = world and world_view(world), world / REWARD_FOLDER if world else args.out
+    view, out = (world_view(world), world / REWARD_FOLDER) if world else (None, args.out)
     if world and out.exists() and not args.overwrite:
         raise ValueError(f"{world} already has a reward. Pass --overwrite to replace it.")
     check_output(out, args.overwrite, "reward")

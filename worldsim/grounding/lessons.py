@@ -46,7 +46,7 @@ class Lessons:
         return Percepts(parts, first, self._states[picks], self._tokens[self.track[picks]])
 
     def hindsight_loss(self, situation: Situation, picks: Tensor) -> Tensor:
-        """In a successful episode, the subject is likely what moved, and the goal where it ended."""
+        """In a success, the subject is likely what moved, and the goal where it ended."""
         start, end = (self._parts[index[picks], :, :2] for index in (self.first, self.last))
         moves = (end - start).norm(dim=2) * self._movable
         farthest = moves.amax(1, keepdim=True)

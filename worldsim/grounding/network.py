@@ -40,7 +40,7 @@ class Situation:
 
 class Grounding(nn.Module):
     def __init__(self, view: View, takes_sides: bool) -> None:
-        """A policy must choose a way round an obstacle. A reward must not jump as the side changes."""
+        """A policy must pick a way round things, while a reward must not jump between sides."""
         super().__init__()
         self._takes_sides = takes_sides
         self.parts = Parts(*canvas_shape(view.cameras))

@@ -4,6 +4,8 @@ Each pixel is shared between the usual background and a few parts, each of one c
 The shares must redraw the frame, and each part must stay in one place in it.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -57,7 +59,7 @@ class Parts(nn.Module):
 
     def _shares(self, cells: Tensor) -> Tensor:
         """(n, 1 + PARTS, cells), the background's first."""
-        first, _, last = self.assign
+        first, last = cast(nn.Linear, self.assign[0]), cast(nn.Linear, self.assign[2])
         # The layer sees each colour and its contrast with the background, which is linear in it.
         on_colour, on_contrast = first.weight[:, :3], 2 * first.weight[:, 3:]
         offset = first.bias[:, None] - on_contrast @ self.background.mT
@@ -104,7 +106,8 @@ def _distinct_colours(cells: Tensor, background: Tensor) -> Tensor:
     contrast = (cells - background).flatten(0, 1)
     strongest = contrast.norm(dim=1).topk(max(1, len(contrast) // 10)).indices
     contrast, colours = contrast[strongest], cells.flatten(0, 1)[strongest]
-    unexplained, found = contrast.norm(dim=1), []
+    unexplained = contrast.norm(dim=1)
+    found: list[Tensor] = []
     enough = EXPLAINED * unexplained.max()
     while len(found) < PARTS:
         residues, indices = unexplained.topk(max(1, len(colours) // 200))

@@ -9,7 +9,7 @@ _GOLDEN, _MIX_A, _MIX_B = (
 
 
 def next_keys(keys: Tensor) -> Tensor:
-    """SplitMix64 (Steele et al. 2014) on int64, whose arithmetic wraps as the unsigned kind does."""
+    """SplitMix64 (Steele et al. 2014) on int64, which wraps as the unsigned kind does."""
 
     def folded(values: Tensor, bits: int) -> Tensor:
         return values ^ ((values >> bits) & (2 ** (64 - bits) - 1))

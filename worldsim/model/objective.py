@@ -1,13 +1,14 @@
 """What the world model is trained to do, as updates of fixed shape with no work on the host.
 
 A batch has three parts:
-- *fresh* transitions, drawn by how much they change and then by their error, predicted from pure noise;
+- *fresh* transitions, drawn by their change and then by their error, from pure noise;
 - *continued* ones, whose past is the model's own output, also from pure noise;
 - *noisy* ones, drawn evenly and scored by squared error, since the sampler is right only if
   these give the true conditional mean.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -23,19 +24,43 @@ from worldsim.model.transitions import Transitions, cumulative, draw
 from worldsim.model.windows import cells_to_pixels
 from worldsim.training.loop import Losses
 
-NOISY_SHARE, CONTINUED_SHARE = 1 / 4, 5 / 16
 ACTION_DROPOUT = 0.12  # Of the noisy part, for guidance.
-DIVERGED = 5.0  # A rollout ends at this many times the usual error: the truth is no target then.
 HEAL_SIZE, HEAL_BORDER, HEAL_ROUNDS = 24, 4, 7
 CYCLE = 12
-REWEIGH = 0.5
 WINDOW_SIZES = (16, 24, 32, 40, 56, 80, 112)
+GPU_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Regime:
+    cpu_batch: int
+    noisy_share: float
+    continued_share: float
+    diverged: float  # A rollout ends at this many times the usual squared error.
+    reweigh: float  # How quickly a transition's error takes over its chance of being drawn.
+    crisp: bool  # Whether to train healing, and to press small errors down to nothing.
+
+
+# Where a few things move, errors come from chaotic contact. The truth soon stops being a fair
+# target for a rollout, and what matters is that shapes hold.
+SPARSE = Regime(32, 1 / 4, 5 / 16, diverged=5, reweigh=0.5, crisp=True)
+# Where most of the picture changes, as with real cameras, errors build up smoothly. Long rollouts
+# teach recovery, and the hardest transitions could only be learned by heart.
+DENSE = Regime(16, 1 / 8, 5 / 8, diverged=30, reweigh=0, crisp=False)
+DENSE_SHARE = 0.4  # Of the cells, in an average transition.
 
 
 class WorldObjective:
-    def __init__(self, model: Dynamics, data: Transitions, batch: int) -> None:
+    def __init__(self, model: Dynamics, data: Transitions) -> None:
         self._model, self._data = model, data
-        self._noisy, self._continued = int(batch * NOISY_SHARE), int(batch * CONTINUED_SHARE)
+        is_dense = (
+            data.changed[data.usable].count_nonzero()
+            > DENSE_SHARE * data.changed[0].numel() * data.usable.sum()
+        )
+        self._regime = regime = DENSE if is_dense else SPARSE
+        self.batch = batch = GPU_BATCH if data.frames.is_cuda else regime.cpu_batch
+        self._noisy = int(batch * regime.noisy_share)
+        self._continued = int(batch * regime.continued_share)
         self._fresh = batch - self._noisy - self._continued
         energy = data.energy * data.usable
         self._interest = data.usable * (
@@ -44,7 +69,7 @@ class WorldObjective:
         self._by_interest = cumulative(self._interest)
         self._usual_error = energy[data.usable].sqrt().mean() / 127.5
 
-        self._pool_rows = draw(self._by_interest, 8 * batch)
+        self._pool_rows = draw(self._by_interest, max(512, 8 * batch))
         self._pool = data.training_context(self._pool_rows)
         self._pool_alive = torch.ones_like(self._pool_rows, dtype=torch.bool)
         self._pool_cursor = torch.arange(batch - self._noisy, device=energy.device)
@@ -92,14 +117,16 @@ class WorldObjective:
         scale = (3 * shape[0] * shape[1]) ** -0.5
         noisy_squared = squared[clean:].mean()
         cell_errors = functional.avg_pool2d(error[:clean].detach().square().mean(1), CELL)
+        score = _crisp if self._regime.crisp else _root
         losses = {
-            "frame": _robust(error[:clean]) + 0.2 * _robust(((moved - target) * marked)[:clean]),
+            "frame": score(error[:clean]) + 0.2 * score(((moved - target) * marked)[:clean]),
             "noisy": 0.3 * scale * noisy_squared / (noisy_squared.detach() + 1e-6).sqrt(),
-            "heal": self._heal(),
             "scout": 0.2
             * functional.binary_cross_entropy_with_logits(logits.float(), changed.float()),
             "doubt": 0.01 * _rate_loss(doubt[:clean], cell_errors),
         }
+        if self._regime.crisp:
+            losses["heal"] = self._heal()
         if data.states.shape[1]:
             true_step = model.state_steps(data.states[rows + 1] - data.states[rows])
             losses["state"] = 0.05 * functional.smooth_l1_loss(state_step.float(), true_step)
@@ -108,7 +135,7 @@ class WorldObjective:
             frames = context.frames[:, -1].clone()
             windows.paste(frames, to_pixels(torch.where(marked, frame, history[:, -3:])))
             self._reweigh(rows[: self._fresh], squared[: self._fresh].sqrt())
-            close = squared[:clean] < DIVERGED * squared[: self._fresh].mean()
+            close = squared[:clean] < self._regime.diverged * squared[: self._fresh].mean()
             self._remember(rows[:clean] + 1, context[:clean], frames[:clean], close)
         return losses
 
@@ -139,7 +166,7 @@ class WorldObjective:
         """Transitions that the model gets wrong come up more often, within limits."""
         self._usual_error.lerp_(errors.mean(), 0.02)
         interest = (2 * errors / (self._usual_error + 1e-6)).clamp(0.25, 5)
-        self._interest[rows] = self._interest[rows].lerp(interest, REWEIGH)
+        self._interest[rows] = self._interest[rows].lerp(interest, self._regime.reweigh)
 
     def _remember(self, rows: Tensor, context: Context, frames: Tensor, close: Tensor) -> None:
         slots, data = self._pool_cursor, self._data
@@ -152,7 +179,7 @@ class WorldObjective:
         return to_picture(self._data.windows(rows, self._heal_shape).cut(self._data.frames, rows))
 
     def _heal(self) -> Tensor:
-        """The redraw stage alone restores true frames, damaged again and again between its tries."""
+        """The redraw stage alone restores true frames, damaged again between its tries."""
         whole, healed = self._whole, self._healed
         restart = torch.rand(len(whole), 1, 1, 1, device=whole.device) < 1 / HEAL_ROUNDS
         whole.copy_(torch.where(restart, self._draw_crops(len(whole)), whole))
@@ -163,13 +190,17 @@ class WorldObjective:
         inner = (..., slice(border, -border), slice(border, -border))
         healed.copy_(whole)
         healed[inner] = restored.detach()[inner].clamp(-1, 1)
-        return _robust(restored[inner] - whole[inner])
+        return _crisp(restored[inner] - whole[inner])
 
 
-def _robust(error: Tensor) -> Tensor:
+def _root(error: Tensor) -> Tensor:
     """The root of each sample's squared error, so that chaotic moments do not drown the rest."""
-    squared = error.square()
-    return (squared.mean((1, 2, 3)) + 1e-6).sqrt().mean() + (squared + 1e-4).sqrt().mean() - 1e-2
+    return 2 * (error.square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
+
+
+def _crisp(error: Tensor) -> Tensor:
+    """With a smooth absolute error too, which leaves no faint haze."""
+    return _root(error) / 2 + (error.square() + 1e-4).sqrt().mean() - 1e-2
 
 
 def _rate_loss(log_prediction: Tensor, observed: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Replaying recorded actions in the model, from a true frame, without looking at the truth again."""
+"""Replaying recorded actions from a true frame, without looking at the truth again."""
 
 import itertools
 from collections.abc import Iterator, Sequence

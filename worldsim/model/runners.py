@@ -57,11 +57,11 @@ def _exported(network: nn.Module, example: tuple[Tensor, ...]) -> Network:
         torch.onnx.export(
             network,
             example,
-            graph,
+            graph,  # type: ignore[arg-type]
             dynamo=False,
             input_names=names,
             dynamic_axes=axes,
-            opset_version=17,  # type: ignore[arg-type]
+            opset_version=17,
         )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

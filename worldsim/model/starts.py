@@ -46,7 +46,7 @@ class Starts:
 
     def pick(self, seed: int, instruction: str | None) -> int:
         """A start that was recorded with this instruction, where there is one."""
-        matches = np.flatnonzero(self.instructions == instruction) if instruction else []
+        matches = np.flatnonzero(self.instructions == (instruction or ""))
         return int(
             np.random.default_rng(seed).choice(matches if len(matches) else len(self.frames))
         )

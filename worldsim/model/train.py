@@ -22,7 +22,6 @@ from worldsim.training.devices import pick_device
 from worldsim.training.loop import Plan, Progress, fit
 
 DEFAULT_MINUTES = 30.0
-CPU_BATCH, GPU_BATCH = 32, 256
 GPU_RATE, CPU_RATE = 1.2e-3, 3e-3
 
 
@@ -54,7 +53,9 @@ def train_world(
         options = _resumed(options, earlier.training, out)
     elif earlier and options.preset:
         raise ValueError("The network comes from --init. Leave out --preset.")
-    corpus = load_corpus(paths, earlier and earlier.view, size=options.size, fps=options.fps)
+    corpus = load_corpus(
+        paths, earlier.view if earlier else None, size=options.size, fps=options.fps
+    )
     if not corpus.view.relative:
         raise ValueError("These datasets have no actions. A world needs at least one that has.")
 
@@ -88,7 +89,7 @@ def train_world(
         shutil.copytree(logs, out / LOG_FOLDER, dirs_exist_ok=True)
 
     data = Transitions(corpus, rows, device)
-    objective = WorldObjective(model, data, GPU_BATCH if on_gpu else CPU_BATCH)
+    objective = WorldObjective(model, data)
     budget = 60 * training.minutes * (1 - training.done)
     deadline, choosing = started + budget, min(0.05 * budget, 5 if on_gpu else 60)
     # TensorBoard keeps its file open, so that cannot lie in a folder that checkpoints replace.

@@ -12,10 +12,8 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 BATCH = 256
-PASSES, FEWEST_UPDATES = (
-    200,
-    500,
-)  # Over the frames. Many more, and few episodes are learned by heart.
+PASSES = 200  # Over the frames. With many more, a few episodes are learned by heart.
+UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1
 HINDSIGHT = 0.1
 
@@ -54,6 +52,6 @@ def clone(
             "hindsight": HINDSIGHT * lessons.hindsight_loss(situation, picks),
         }
 
-    updates = updates or max(FEWEST_UPDATES, PASSES * len(acted) // BATCH)
+    updates = updates or int(np.clip(PASSES * len(acted) // BATCH, *UPDATES))
     plan = Plan("Cloning", deadline - time.monotonic(), updates, RATE, WEIGHT_DECAY)
     return fit(network, [objective], plan, checkpoint)

@@ -43,7 +43,8 @@ def evaluate(
                 options: dict[str, Any] = {"reset_mask": np.arange(envs.num_envs) == env}
                 if families:
                     options["family"] = outcomes[number].family
-                observations, _ = envs.reset(seed=[seed + number] * envs.num_envs, options=options)
+                seeds: Any = [seed + number] * envs.num_envs
+                observations, _ = envs.reset(seed=seeds, options=options)
             observations, rewards, terminated, truncated, infos = envs.step(
                 policy.act_batch(observations, starting)
             )

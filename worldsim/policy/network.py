@@ -26,7 +26,7 @@ class PolicyNetwork(GroundedModel):
         self._middle, self._half = (high + low) / 2, ((high - low) / 2).clamp(min=1e-9)
 
     def patience(self) -> int:
-        """How long an imagined episode is worth: one that outlasts most cloned ones is mostly stuck."""
+        """The steps that an imagined episode is worth. One that outlasts most is stuck."""
         return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))
 
     def mean(self, situation: Situation) -> Tensor:

@@ -16,7 +16,7 @@ from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 STEP_REWARD = 0.05
 SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when success comes.
 STEP_SCALE = 10.0
-BATCH, UPDATES = 576, 10_000
+BATCH, UPDATES = 576, 9000
 STEADINESS = 0.02
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
 
@@ -72,7 +72,7 @@ def learn_reward(
         steps, logits = reward(situation)
         # In logs, so that an episode which dawdles does not drown the direct ones.
         misses = (steps + 5).log() - (lessons.steps_left[picks] + 5).log()
-        misses = torch.where(lessons.succeeds[picks], misses, 0.3 * misses.clamp(max=0))
+        misses = torch.where(lessons.succeeds[picks], misses, 0.6 * misses.clamp(max=0))
         # RL sees only differences, and a count that jumps about would drown the real progress.
         before, after, _ = steps.chunk(3)
         return {

@@ -107,7 +107,7 @@ class Simulator:
         actions = np.full((len(frames), len(view.action_low)), np.nan, np.float32)
         if start.actions is not None:
             actions[:-1] = start.actions
-        arrays = (torch.tensor(array) for array in (frames, actions, states))
+        arrays = torch.tensor(frames), torch.tensor(actions), torch.tensor(states)
         past = recall(*arrays, rows=torch.tensor([len(frames) - 1]), oldest=torch.tensor([0]))
         first = (
             frames[0] if start.first_frame is None else join_canvas(start.first_frame, view.cameras)

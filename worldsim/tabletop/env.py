@@ -30,7 +30,7 @@ class TabletopEnv(gymnasium.Env[Observation, Floats]):
         render_mode: str | None = None,
     ) -> None:
         self.observation_space = spaces.observation_space(SPEC)  # type: ignore[assignment]
-        self.action_space = spaces.action_space(SPEC)
+        self.action_space = spaces.action_space(SPEC)  # type: ignore[assignment]
         self.render_mode = render_mode
         self._shares = _family_shares(family or FAMILIES)
         self.families = tuple(name for name, share in self._shares.items() if share)

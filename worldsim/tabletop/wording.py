@@ -50,7 +50,7 @@ def _sides(direction: complex) -> Sequence[str]:
 
 def describe(task: Task, rng: np.random.Generator) -> str:
     def pick(choices: Sequence[str]) -> str:
-        return choices[rng.integers(len(choices))]
+        return choices[int(rng.integers(len(choices)))]
 
     def name(index: int) -> str:
         colour, shape = BLOCKS[index].colour, BLOCKS[index].shape

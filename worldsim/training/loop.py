@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 from accelerate import Accelerator
@@ -35,7 +36,7 @@ class Plan:
     done: float = 0.0  # The share of the schedule that an interrupted run had covered.
     static: bool = False  # Fixed shapes and no host work: fit for bfloat16 and CUDA graphs.
     logs: Path | None = None  # For TensorBoard.
-    # For noisy gradients, which Muon would amplify: Adam alone, these modules at multiples of the rate.
+    # Adam alone, these modules at multiples of the rate: for noise that Muon would amplify.
     paces: Mapping[nn.Module, float] | None = None
 
 
@@ -49,12 +50,10 @@ class Progress:
 Checkpoint = Callable[[Progress], None]
 
 
-def _progress_bar(plan: Plan) -> "tqdm[None]":
+def _progress_bar(plan: Plan) -> "tqdm[NoReturn]":
     """A bar from 0 to 1 on standard error. Into a file it writes only now and then."""
     form = "{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
-    bar: tqdm[None] = tqdm(
-        desc=plan.name, initial=plan.done, total=1.0, bar_format=form, smoothing=0
-    )
+    bar = tqdm(desc=plan.name, initial=plan.done, total=1.0, bar_format=form, smoothing=0)
     bar.mininterval = REPORT_SECONDS if bar.fp.isatty() else 10
     return bar
 
@@ -142,7 +141,8 @@ def _optimisers(model: nn.Module, device: torch.device, plan: Plan) -> list[torc
         layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 24 and not plan.paces
     }
     paces = {p: pace for module, pace in (plan.paces or {}).items() for p in module.parameters()}
-    for_muon, by_pace = [], defaultdict(list)
+    for_muon: list[nn.Parameter] = []
+    by_pace: dict[float, list[nn.Parameter]] = defaultdict(list)
     for weight in model.parameters():
         if weight.requires_grad:
             (for_muon if weight in inner else by_pace[paces.get(weight, 1)]).append(weight)

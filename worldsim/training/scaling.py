@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 CLIP = 10.0
+MOST_DAMPING = 10.0
 
 
 class Scaler(nn.Module):
@@ -19,8 +20,10 @@ class Scaler(nn.Module):
         values = values[~values.isnan().any(1)]
         if values.numel():
             spread = values.std(0, correction=0)
-            # A dimension that hardly ever changes must not have its jitter blown up.
-            floor = (0.01 * spread.median()).clamp(min=1e-6)
+            # The jitter of a joint that hardly moves must not be blown up, or it is used to tell
+            # episodes apart. It may only be in smaller units, though, so it is not hidden either.
+            floor = (0.5 * spread.quantile(0.75)).minimum(MOST_DAMPING * spread)
+            floor = floor.maximum(0.01 * spread.median()).clamp(min=1e-6)
             rows = [values.mean(0), spread.maximum(floor), values.amin(0), values.amax(0)]
             self.statistics.copy_(torch.stack(rows))
 
