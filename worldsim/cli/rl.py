@@ -9,19 +9,17 @@ from typing import Any
 import torch
 from gymnasium.vector import VectorEnv
 
-from worldsim.cli.envs import named_envs
+from worldsim.cli.envs import REMOTE, make_envs, named_envs
 from worldsim.cli.labelled import deadline
 from worldsim.cli.output import report
 from worldsim.cli.served import served
-from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ppo import PPO, Settings
 from worldsim.rewards.steps import StepsReward
 from worldsim.rewards.wrapper import LearnedReward
-from worldsim.storage import check_output, locate, read_manifest
+from worldsim.storage import check_output
 
 ENVS = 64
-NO_REWARD = "That world has no reward. Give it one with `worldsim reward DATA --world WORLD`."
 
 
 def run(args: Namespace) -> None:
@@ -44,7 +42,7 @@ def run(args: Namespace) -> None:
             envs.reset(seed=args.seed)
             envs.action_space.seed(args.seed)
             if not envs.step(envs.action_space.sample())[1].any():
-                raise ValueError(NO_REWARD)
+                raise ValueError("That world has no reward. Add one with `worldsim reward DATA --world WORLD`.")
         ppo = PPO(policy.network, envs, Settings(), args.seed)
         curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))
     policy.network.save(args.out)
@@ -60,19 +58,8 @@ def _envs(args: Namespace) -> Iterator[VectorEnv[Any, Any, Any]]:
     """A world given as a folder is served too, so that PPO always meets it over gRPC."""
     with ExitStack() as stack:
         if args.world:
-            read_manifest(locate(args.world), "world")
-            if not args.reward and not (locate(args.world) / REWARD_FOLDER).exists():
-                raise ValueError(NO_REWARD)
-            address = stack.enter_context(
-                served(args.world, args.steps, args.guidance, args.device)
-            )()
-            args = Namespace(
-                env=None,
-                world=None,
-                address=address,
-                steps=None,
-                guidance=1,
-                device=None,
-                env_kwargs=args.env_kwargs,
-            )
-        yield stack.enter_context(closing(named_envs(args, ENVS)))
+            address = stack.enter_context(served(args.world, args.steps, args.guidance, args.device))
+            envs = make_envs(REMOTE, ENVS, {"address": address(), **args.env_kwargs})
+        else:
+            envs = named_envs(args, ENVS)
+        yield stack.enter_context(closing(envs))

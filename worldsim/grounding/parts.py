@@ -70,7 +70,8 @@ class Parts(nn.Module):
         ).softmax(1)
 
     def _moments(self, weights: Tensor) -> tuple[Tensor, ...]:
-        sums = weights @ self.basis
+        # In double precision, so that the size of the batch does not show in the rounding.
+        sums = (weights.double() @ self.basis.double()).float()
         _, x, y, xx, yy, xy = (sums / (sums[..., :1] + 1e-3)).unbind(2)
         return sums[..., 0], x, y, xx - x * x, yy - y * y, xy - x * y
 

@@ -30,7 +30,9 @@ def damage(pictures: Tensor) -> Tensor:
     dents = (spots * (drags + (2 * uniform(DENTS, 1) - 1) * offsets)).sum(1)
 
     flow = uniform(1) * dents + 0.7 * uniform(1) ** 2 * ripples(2, 2)
-    spoiled = warp(pictures, flow)
+    # Unsure how a thing will shift or turn, the mover draws it both ways at once.
+    doubt = 1.3 * uniform(1) ** 2 * ripples(2, 8)
+    spoiled = (warp(pictures, flow + doubt) + warp(pictures, flow - doubt)) / 2
     blurred = functional.avg_pool2d(spoiled, 3, 1, 1, count_include_pad=False)
     spoiled = spoiled.lerp(blurred, 0.8 * uniform(1) ** 2)
     stains = 0.1 * uniform(1) ** 3 * ripples(3, 4)

@@ -26,6 +26,9 @@ from worldsim.training.loop import Losses
 
 ACTION_DROPOUT = 0.12  # Of the noisy part, for guidance.
 HEAL_SIZE, HEAL_BORDER, HEAL_ROUNDS = 24, 4, 7
+# The redraw stage must answer mostly to healing. The frame's loss would have it keep the mover's
+# blur, as a hedge, and shapes would melt.
+HEAL_WEIGHT = 6.0
 CYCLE = 12
 WINDOW_SIZES = (16, 24, 32, 40, 56, 80, 112)
 GPU_BATCH = 256
@@ -75,7 +78,7 @@ class WorldObjective:
         self._pool_cursor = torch.arange(batch - self._noisy, device=energy.device)
 
         self._heal_shape = self._window(HEAL_SIZE)
-        self._whole = self._draw_crops(batch)
+        self._whole = self._draw_crops(3 * batch)
         self._healed = self._whole.clone()
 
     def cycle(self) -> list[Callable[[], Losses]]:
@@ -126,7 +129,7 @@ class WorldObjective:
             "doubt": 0.01 * _rate_loss(doubt[:clean], cell_errors),
         }
         if self._regime.crisp:
-            losses["heal"] = self._heal()
+            losses["heal"] = HEAL_WEIGHT * self._heal()
         if data.states.shape[1]:
             true_step = model.state_steps(data.states[rows + 1] - data.states[rows])
             losses["state"] = 0.05 * functional.smooth_l1_loss(state_step.float(), true_step)

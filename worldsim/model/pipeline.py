@@ -122,7 +122,8 @@ class WorldPipeline(DiffusionPipeline):
                 sample = scheduler.step(velocity, timestep, sample, return_dict=False)[0]
             inside = windows.cut(marked, rows)
             windows.paste(frames, torch.where(inside, to_pixels(sample), past[:, -1]), rows)
-            squared_error[rows] = (doubt.exp() * inside[:, ::CELL, ::CELL, 0]).sum((1, 2))
+            errors = doubt.double().exp() * inside[:, ::CELL, ::CELL, 0]
+            squared_error[rows] = errors.sum((1, 2)).float()
         uncertainty = 127.5 * (squared_error / cells[0].numel()).sqrt()
         return Prediction(frames, model.next_state(context, state_step), uncertainty)
 

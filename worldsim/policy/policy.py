@@ -58,7 +58,16 @@ class Policy:
                 f"The policy gives {dim} continuous action values, but the env takes {space}. "
                 "Use a policy that was trained for this env."
             )
-        return Policy(self.network, env.metadata.get("render_fps"))
+        policy = Policy(self.network, env.metadata.get("render_fps"))
+        ours = np.array([self.view.action_low, self.view.action_high]) / policy._divisors
+        # Bounds taken from recordings never match an env's exactly, but other units hardly overlap.
+        shared = np.ptp(ours.clip(space.low, space.high), axis=0) / (np.ptp(ours, axis=0) + 1e-9)
+        if shared.mean() < 0.75:
+            raise ValueError(
+                f"The policy's actions run from {ours[0]} to {ours[1]}, but the env takes {space}. "
+                "Use a policy that was trained for this env."
+            )
+        return policy
 
 
 def load_policy(name_or_folder: str | Path, control_fps: float | None = None) -> Policy:

@@ -39,7 +39,9 @@ class Simulator:
     ) -> None:
         self.spec = world.view
         self.world, self.sampling, self._device = world, sampling, device
-        self._reward = reward and reward.to(device)
+        self._reward = reward
+        if reward:  # Its small layers round differently by batch size, which float64 hides.
+            reward.to(device, torch.float64).grounding.parts.float()
         self.runner = fastest_runner(world.pipeline.dynamics, device)
         self._slots = Slots.empty(self.spec, 2, device)
         self._taken = {SPARE_SLOT}
@@ -85,7 +87,7 @@ class Simulator:
         state.keys[slots] = next_keys(torch.tensor([start.seed for start in starts], device=device))
         if self._reward:
             grounding = self._reward.grounding
-            state.tasks[slots] = grounding.read(tokenise(instructions).to(device))
+            state.tasks[slots] = grounding.read(tokenise(instructions).to(device)).float()
             state.first_parts[slots] = grounding.parts(
                 torch.from_numpy(np.stack(firsts)).to(device)
             )
@@ -134,10 +136,9 @@ class Simulator:
         if self._reward is None:
             return torch.zeros_like(before), torch.zeros_like(before, dtype=torch.bool)
         grounding = self._reward.grounding
-        situation = grounding.relate(
-            state.tasks[slots], grounding.parts(frames), state.first_parts[slots], states
-        )
-        state.steps_left[slots], logits = self._reward(situation)
+        seen = (state.tasks[slots], grounding.parts(frames), state.first_parts[slots], states)
+        steps_left, logits = self._reward(grounding.relate(*(part.double() for part in seen)))
+        state.steps_left[slots] = steps_left.float()
         return step_reward(before, state.steps_left[slots], logits > 0), logits > 0
 
     def _observations(self, canvases: Pixels, states: Floats) -> Observations:
