@@ -18,6 +18,7 @@ from worldsim.cli.collect import record
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.corpus import Corpus, load_corpus, window_rows
 from worldsim.model.context import stacked
+from worldsim.model.dynamics import PRESETS
 from worldsim.model.layers import to_picture
 from worldsim.model.objective import WorldObjective
 from worldsim.model.replay import spread_windows
@@ -77,7 +78,7 @@ def training_errors(work: Path, minutes: float, device: str) -> dict[str, float]
     for name in ("plain", "ours"):
         torch.manual_seed(0)
         model = new_pipeline(
-            corpus, data.usable.nonzero()[:, 0].cpu(), "base" if on_gpu else "small"
+            corpus, data.usable.nonzero()[:, 0].cpu(), PRESETS["base" if on_gpu else "small"]
         ).dynamics
         model.to(device, memory_format=torch.channels_last)
 

@@ -84,7 +84,9 @@ def test_other_cameras_and_actions_are_refused():
     with pytest.raises(ValueError, match="continuous action"):
         policy.for_env(gym.make("CartPole-v1"))
     with pytest.raises(ValueError, match="actions run from"):
-        policy.for_env(gym.wrappers.RescaleAction(gym.make(TABLETOP), np.float32(0), np.float32(512)))
+        policy.for_env(
+            gym.wrappers.RescaleAction(gym.make(TABLETOP), np.float32(0), np.float32(512))
+        )
 
 
 def test_the_reward_favours_progress_on_the_task_that_was_set():

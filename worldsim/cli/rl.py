@@ -42,7 +42,9 @@ def run(args: Namespace) -> None:
             envs.reset(seed=args.seed)
             envs.action_space.seed(args.seed)
             if not envs.step(envs.action_space.sample())[1].any():
-                raise ValueError("That world has no reward. Add one with `worldsim reward DATA --world WORLD`.")
+                raise ValueError(
+                    "That world has no reward. Add one with `worldsim reward DATA --world WORLD`."
+                )
         ppo = PPO(policy.network, envs, Settings(), args.seed)
         curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))
     policy.network.save(args.out)
@@ -58,7 +60,9 @@ def _envs(args: Namespace) -> Iterator[VectorEnv[Any, Any, Any]]:
     """A world given as a folder is served too, so that PPO always meets it over gRPC."""
     with ExitStack() as stack:
         if args.world:
-            address = stack.enter_context(served(args.world, args.steps, args.guidance, args.device))
+            address = stack.enter_context(
+                served(args.world, args.steps, args.guidance, args.device)
+            )
             envs = make_envs(REMOTE, ENVS, {"address": address(), **args.env_kwargs})
         else:
             envs = named_envs(args, ENVS)

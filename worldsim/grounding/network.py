@@ -66,7 +66,9 @@ class Grounding(nn.Module):
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         subjects, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
         places = parts[..., :2]
-        roles = torch.stack([subjects, references, self.robot().to(subjects).expand_as(subjects)], 1)
+        roles = torch.stack(
+            [subjects, references, self.robot().to(subjects).expand_as(subjects)], 1
+        )
         subject, reference, robot = (roles @ places).unbind(1)
         subject_start, reference_start, _ = (roles @ first[..., :2]).unbind(1)
         goal = offset + (

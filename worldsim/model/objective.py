@@ -41,26 +41,28 @@ class Regime:
     continued_share: float
     diverged: float  # A rollout ends at this many times the usual squared error.
     reweigh: float  # How quickly a transition's error takes over its chance of being drawn.
+    dropout: float  # Of the action and state values.
     crisp: bool  # Whether to train healing, and to press small errors down to nothing.
 
 
 # Where a few things move, errors come from chaotic contact. The truth soon stops being a fair
 # target for a rollout, and what matters is that shapes hold.
-SPARSE = Regime(32, 1 / 4, 5 / 16, diverged=5, reweigh=0.5, crisp=True)
+SPARSE = Regime(32, 1 / 4, 5 / 16, diverged=5, reweigh=0.5, dropout=0, crisp=True)
 # Where most of the picture changes, as with real cameras, errors build up smoothly. Long rollouts
 # teach recovery, and the hardest transitions could only be learned by heart.
-DENSE = Regime(16, 1 / 8, 5 / 8, diverged=30, reweigh=0, crisp=False)
+DENSE = Regime(16, 1 / 8, 5 / 8, diverged=30, reweigh=0, dropout=0.1, crisp=False)
 DENSE_SHARE = 0.4  # Of the cells, in an average transition.
+
+
+def regime_of(data: Transitions) -> Regime:
+    changed = data.changed[data.usable]
+    return DENSE if changed.count_nonzero() > DENSE_SHARE * changed.numel() else SPARSE
 
 
 class WorldObjective:
     def __init__(self, model: Dynamics, data: Transitions) -> None:
         self._model, self._data = model, data
-        is_dense = (
-            data.changed[data.usable].count_nonzero()
-            > DENSE_SHARE * data.changed[0].numel() * data.usable.sum()
-        )
-        self._regime = regime = DENSE if is_dense else SPARSE
+        self._regime = regime = regime_of(data)
         self.batch = batch = GPU_BATCH if data.frames.is_cuda else regime.cpu_batch
         self._noisy = int(batch * regime.noisy_share)
         self._continued = int(batch * regime.continued_share)
@@ -101,7 +103,7 @@ class WorldObjective:
     def _losses(self, shape: tuple[int, int], fits: Tensor, evenly: Tensor) -> Losses:
         model, data, clean = self._model, self._data, self._fresh + self._continued
         rows, context, level = self._draw_batch(fits, evenly)
-        control = model.control(context)
+        control = functional.dropout(model.control(context), self._regime.dropout)
         logits, state_step = model.scout(to_picture(stacked(context.frames[:, -2:])), control)
         changed = data.changed[rows]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from worldsim.data.corpus import Corpus, load_corpus, window_rows
-from worldsim.model.dynamics import PRESETS, Dynamics
-from worldsim.model.objective import WorldObjective
+from worldsim.model.dynamics import PRESETS, Dynamics, Preset
+from worldsim.model.objective import WorldObjective, regime_of
 from worldsim.model.pipeline import WorldPipeline
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, energy_scores
@@ -65,7 +65,10 @@ def train_world(
     if not len(rows):
         raise ValueError("No episode left to train on has two frames. Record longer episodes.")
     on_gpu = device.type == "cuda"
-    preset = options.preset or ("base" if on_gpu else "small")
+    data = Transitions(corpus, rows, device)
+    preset = PRESETS[options.preset or ("base" if on_gpu else "small")]
+    if not regime_of(data).crisp:  # With no healing to learn, the time is better spent on updates.
+        preset = replace(preset, redraws=1)
     pipeline = earlier.pipeline if earlier else new_pipeline(corpus, torch.from_numpy(rows), preset)
     model = pipeline.dynamics.to(device, memory_format=torch.channels_last)
 
@@ -88,7 +91,6 @@ def train_world(
         world.save(out, reward)
         shutil.copytree(logs, out / LOG_FOLDER, dirs_exist_ok=True)
 
-    data = Transitions(corpus, rows, device)
     objective = WorldObjective(model, data)
     budget = 60 * training.minutes * (1 - training.done)
     deadline, choosing = started + budget, min(0.05 * budget, 5 if on_gpu else 60)
@@ -125,9 +127,9 @@ def _resumed(options: TrainOptions, training: Training, out: Path) -> TrainOptio
     return replace(options, minutes=options.minutes or training.minutes, size=None, fps=None)
 
 
-def new_pipeline(corpus: Corpus, rows: torch.Tensor, preset: str) -> WorldPipeline:
+def new_pipeline(corpus: Corpus, rows: torch.Tensor, preset: Preset) -> WorldPipeline:
     frames, actions, states = map(torch.from_numpy, (corpus.frames, corpus.actions, corpus.states))
     shapes = (*frames.shape[1:3], actions.shape[1], states.shape[1])
-    model = Dynamics(*shapes, **asdict(PRESETS[preset]))
+    model = Dynamics(*shapes, **asdict(preset))
     model.calibrate(frames, actions, states, rows)
     return WorldPipeline.around(model)
