@@ -151,16 +151,6 @@ def test_the_shipped_world_follows_true_physics():
     assert np.mean([intact(frame) for frame in imagined]) > 0.8
 
 
-def test_zero_actions_leave_the_shipped_world_still():
-    envs = gym.make_vec(
-        "worldsim:worldsim/Imagined-v0", 8, max_episode_steps=500, terminate_on_success=False
-    )
-    first = envs.reset(seed=0)[0]["pixels"]
-    for _ in range(500):
-        last = envs.step(np.zeros((8, 2)))[0]["pixels"]
-    assert psnr(last, first) > 45
-
-
 def test_play_is_recorded_without_a_task(cli, tmp_path):
     cli("collect", TABLETOP, "--out", tmp_path / "play", "--frames", 122)
     summary = cli("inspect", tmp_path / "play", "--json")

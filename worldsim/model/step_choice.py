@@ -19,7 +19,7 @@ from worldsim.model.transitions import Recordings
 CANDIDATES = (1, 2, 4, 8, 16)
 HORIZON = 3
 WINDOWS, BATCH, SAMPLES = 384, 8, 2
-WORTHWHILE = 0.02  # What each doubling of the cost must gain, as a share of copying's score.
+WORTHWHILE = 0.04  # What each doubling of the cost must gain, as a share of copying's score.
 
 
 def energy_scores(

@@ -12,7 +12,7 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 BATCH = 256
-PASSES = 200  # Over the frames. With many more, a few episodes are learned by heart.
+PASSES = 135  # Over the frames. With many more, a few episodes are learned by heart.
 UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1
 HINDSIGHT = 0.1
