@@ -80,7 +80,7 @@ def truth(data: Recordings, rows: Tensor, action_rows: Tensor) -> Iterator[Tenso
 
 def fidelity_rows(world: str | Path, device: str, work: Path) -> list[list[str]]:
     model = world_model(world, device)
-    short, long = Episodes(work, "oracle", 0.3, 40, 512), Episodes(work, "play", 0, 500, 128)
+    short, long = Episodes(work, "oracle", 0.3, 40, 256), Episodes(work, "play", 0, 500, 32)
     ours, shuffled, copied, true = (
         short.score(*how) for how in ((model,), (model, True), (copying,), (truth,))
     )

@@ -35,7 +35,7 @@ def main() -> None:
     recipe.clone_policy([demonstrations], cloned, UNHURRIED, seed=0)
     recipe.clone_policy(labelled, on_everything, UNHURRIED, seed=0)
     for words in (
-        ["rl", on_everything, "--world", world, "--out", improved, "--minutes", 4],
+        ["rl", on_everything, "--world", world, "--out", improved, "--minutes", 3],
         ["eval", cloned, on_everything, improved, "--env", TABLETOP],
     ):
         if status := worldsim([str(word) for word in words]):

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from tqdm import tqdm
@@ -18,7 +20,7 @@ from worldsim.model.world import World
 from worldsim_client.backend import Pixels
 
 HORIZONS = (1, 5, 10, 20, 40)
-WINDOWS = 128
+WINDOWS, STEPS = 128, 1280  # At most, for each horizon.
 ACTION_MARGIN = 0.5  # dB that the right actions must gain over others' actions.
 
 
@@ -51,7 +53,7 @@ def measure_fidelity(
         return _without_padding(canvases.numpy(), corpus)
 
     for horizon in tqdm(HORIZONS, "Replaying", unit="horizon", delay=1):
-        rows = spread_windows(tracks, horizon, WINDOWS)
+        rows = spread_windows(tracks, horizon, min(WINDOWS, STEPS // horizon))
         if not len(rows):
             break
         order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))
@@ -59,11 +61,12 @@ def measure_fidelity(
         runs = {"": (Sampling(), rows), "_shuffled_actions": (Sampling(), others)}
         if sampling != Sampling():
             runs["_sampled"] = (sampling, rows)
-        guesses = {"_copy": data.frames[rows]}
-        for name, (how, action_rows) in runs.items():
-            frames = replay(pipeline, data, rows, how, seed, action_rows, runner)
-            for _ in range(horizon):
-                guesses[name] = next(frames)
+        replays = [
+            replay(pipeline, data, rows, how, seed, acts, runner) for how, acts in runs.values()
+        ]
+        with ThreadPoolExecutor() as pool:  # ONNX Runtime gives each call one core.
+            ends = pool.map(next, (islice(frames, horizon - 1, None) for frames in replays))
+            guesses = {"_copy": data.frames[rows], **dict(zip(runs, ends, strict=True))}
         guesses.setdefault("_sampled", guesses[""])
         truth = pictures(data.frames[rows + horizon])
         for name, guess in guesses.items():

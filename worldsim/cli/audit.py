@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from worldsim.audit import clips
 from worldsim.audit.fidelity import Fidelity, measure_fidelity, unseen_tracks
@@ -30,6 +31,7 @@ def run(args: Namespace) -> None:
     simulator = load_simulator(
         args.world, steps=args.steps, guidance=args.guidance, device=args.device
     )
+    torch.set_num_threads(1)  # Idle threads would spin against the replays'.
     world = simulator.world
     corpus = load_corpus([args.data], world.view)
     if np.isnan(corpus.actions).all():
