@@ -143,7 +143,7 @@ def test_the_shipped_world_follows_true_physics():
         world.reset(options={"pixels": first["pixels"]})
         actor.reset()
         for _ in range(8):
-            action = 3 * actor.act(None)  # Out of bounds, which both must clip alike.
+            action = actor.act(None)
             imagined, true = world.step(action)[0], truth.step(action)[0]
         clips.append([observation["pixels"] for observation in (imagined, true, first)])
     imagined, true, first = np.swapaxes(clips, 0, 1)

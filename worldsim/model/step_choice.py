@@ -5,6 +5,7 @@ when samples are spread as the true futures are.
 """
 
 import itertools
+import math
 import time
 from collections.abc import Sequence
 
@@ -19,7 +20,8 @@ from worldsim.model.transitions import Recordings
 CANDIDATES = (1, 2, 4, 8, 16)
 HORIZON = 3
 WINDOWS, BATCH, SAMPLES = 384, 8, 2
-WORTHWHILE = 0.04  # What each doubling of the cost must gain, as a share of copying's score.
+# What sampling at all must gain, and then each further doubling, as shares of copying's score.
+WORTH_SAMPLING, WORTH_DOUBLING = 0.04, 0.005
 
 
 def energy_scores(
@@ -48,7 +50,11 @@ def energy_scores(
 
 
 def best_steps(scores: dict[int, float]) -> int:
-    return min(scores, key=lambda steps: scores[steps] + WORTHWHILE * steps.bit_length(), default=1)
+    def charged(steps: int) -> float:
+        price = WORTH_SAMPLING + WORTH_DOUBLING * math.log2(steps / 2) if steps > 1 else 0
+        return scores[steps] + price
+
+    return min(scores, key=charged, default=1)
 
 
 def _distance(clips: Tensor, others: Tensor) -> float:
