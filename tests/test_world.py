@@ -132,6 +132,7 @@ def test_training_on_keeps_the_same_episodes_held_out(world, data, cli, tmp_path
         0.05,
     )
     assert World.load(tmp_path / "more").seen == World.load(world).seen
+    assert not any(str(world) in path.read_text() for path in (tmp_path / "more").rglob("*.json"))
 
 
 @pytest.mark.parametrize(

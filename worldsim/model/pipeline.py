@@ -70,6 +70,8 @@ class WorldPipeline(DiffusionPipeline):
             )
             if any(report.values()):
                 raise ValueError("its weights do not match its configuration")
+        # diffusers notes the folder, and would save that private path into a world trained on.
+        dynamics.register_to_config(_name_or_path="")
         with reading(folder / "scheduler"):
             scheduler = FlowMatchEulerDiscreteScheduler.from_pretrained(
                 folder / "scheduler", local_files_only=True
