@@ -9,6 +9,13 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 TABLETOP = "worldsim/Tabletop-v0"
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _temporary_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WORLDSIM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _keep_thread_count():
     import torch

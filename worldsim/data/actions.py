@@ -1,37 +1,81 @@
 """What recorded actions mean, and what becomes of them at a lower rate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from worldsim.data.episodes import DatasetInfo, Episode
 from worldsim_client.backend import Floats
 
+WEAK, STRONG = 0.3, 0.9  # Correlations.
 
-def relative_dimensions(episodes: Sequence[Episode], action_dim: int) -> tuple[bool, ...]:
+
+def relative_dimensions(episodes: Iterable[Episode], action_dim: int) -> tuple[bool, ...]:
     """For each dimension, whether it commands a motion rather than a target.
 
-    A target follows some value of the robot's state, and a motion follows the change in one.
-    Without state, a target is told by how little it varies from one step to the next.
+    A target follows some position in the robot's state, and a motion follows the change in one.
+    Where it follows neither, a target is told by how little it varies from one step to the next.
+    One-hot choices count as motions, so that at a lower rate each becomes how often it was made.
     """
-    acted = [
-        (e.actions, e.states) for e in episodes if e.actions is not None and len(e.actions) > 1
-    ]
-    if not acted:
+    values, changes, is_one_hot = _Moments(), _Moments(), action_dim > 1
+    for episode in episodes:
+        actions, states = episode.actions, episode.states
+        if actions is None or len(actions) < 2:
+            continue
+        is_one_hot &= bool(np.isin(actions, (0, 1)).all() and (actions.sum(1) == 1).all())
+        moves = [] if states is None else [states[1:], np.diff(states, axis=0)]
+        values.add(np.hstack([actions, *moves]))
+        changes.add(np.diff(actions, axis=0))
+    if not values.count:
         return (False,) * action_dim
-    actions = np.concatenate([actions for actions, _ in acted])
-    states = [states for _, states in acted if states is not None]
-    if states:
-        as_target = _best_correlation(actions, np.concatenate([s[1:] for s in states]))
-        as_motion = _best_correlation(actions, np.concatenate([s[1:] - s[:-1] for s in states]))
-        return tuple((as_motion > as_target).tolist())
-    changes = np.concatenate([np.diff(actions, axis=0) for actions, _ in acted])
-    return tuple((changes.std(0) > 0.3 * actions.std(0) + 1e-6).tolist())
+    if is_one_hot:
+        return (True,) * action_dim
+    as_target, as_motion = _following(values.correlations(), action_dim)
+    is_jumpy = changes.spread() > 0.3 * values.spread()[:action_dim] + 1e-6
+    is_told = np.maximum(as_target, as_motion) > WEAK
+    return tuple(np.where(is_told, as_motion > as_target, is_jumpy).tolist())
 
 
-def _best_correlation(columns: Floats, others: Floats) -> Floats:
-    a, b = ((x - x.mean(0)) / (x.std(0) + 1e-6) for x in (columns, others))
-    return np.abs(a.T @ b / len(a)).max(1)
+def _following(correlations: Floats, action_dim: int) -> tuple[Floats, Floats]:
+    """How closely each action follows a position, and how closely a change of state."""
+    middle = (action_dim + len(correlations)) // 2
+    states, moves = slice(action_dim, middle), slice(middle, None)
+    # A velocity follows the change in another value. On a circle, positions do so both ways.
+    links = correlations[states, moves]
+    is_velocity = ((links > STRONG) & (links.T < WEAK)).any(1)
+    with_positions = correlations[:action_dim, states][:, ~is_velocity]
+    return with_positions.max(1, initial=0), correlations[:action_dim, moves].max(1, initial=0)
+
+
+class _Moments:
+    """The covariance of columns whose rows come an episode at a time."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._origin: Any = 0
+        self._sums: Any = 0
+        self._products: Any = 0
+
+    def add(self, rows: Floats) -> None:
+        if not self.count:  # Measured from a row of its own, a constant column is exactly zero.
+            self._origin = rows[0].astype(np.float64)
+        shifted = rows - self._origin
+        self.count += len(rows)
+        self._sums += shifted.sum(0)
+        self._products += shifted.T @ shifted
+
+    def spread(self) -> Floats:
+        return np.sqrt(self._covariance().diagonal().clip(0))
+
+    def correlations(self) -> Floats:
+        """Without their signs."""
+        spread = self.spread() + 1e-6
+        return np.abs(self._covariance() / np.outer(spread, spread))
+
+    def _covariance(self) -> Floats:
+        mean = self._sums / self.count
+        return self._products / self.count - np.outer(mean, mean)
 
 
 def combine_actions(actions: Floats, stride: int, relative: Sequence[bool]) -> Floats:

@@ -76,3 +76,33 @@ def join_canvas(pixels: Mapping[str, Pixels], cameras: Cameras) -> Pixels:
     for name, part in split_canvas(canvas, cameras).items():
         part[...] = pixels[name]
     return canvas
+
+
+def matched_cameras(own: Cameras, cameras: Cameras) -> dict[str, tuple[str, tuple[int, int]]]:
+    """For each of `cameras`, the one of `own` that stands in for it, and the shape that fits.
+
+    They pair by name, and the rest in order. Any that are left over go unmatched.
+    """
+    wanted = (name for name in cameras if name not in own)
+    spare = (name for name in own if name not in cameras)
+    pairs = {name: name for name in cameras if name in own} | dict(zip(wanted, spare, strict=False))
+    return {name: (other, _fitted(own[other], cameras[name])) for name, other in pairs.items()}
+
+
+def _fitted(shape: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
+    if same_proportions(shape, room):
+        return room
+    scale = min(room[0] / shape[0], room[1] / shape[1])
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+
+def fit_canvas(pixels: Mapping[str, Pixels], cameras: Cameras) -> Pixels:
+    """`join_canvas` for frames that may be absent or smaller. Each is centred on black."""
+    batch = next(iter(pixels.values())).shape[:-3]
+    canvas = np.zeros((*batch, *canvas_shape(cameras), 3), np.uint8)
+    parts = split_canvas(canvas, cameras)
+    for name, frames in pixels.items():
+        height, width = frames.shape[-3:-1]
+        top, left = (cameras[name][0] - height) // 2, (cameras[name][1] - width) // 2
+        parts[name][..., top : top + height, left : left + width, :] = frames
+    return canvas
