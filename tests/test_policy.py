@@ -16,7 +16,7 @@ from worldsim.policy.evaluation import evaluate
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings, advantages
 from worldsim.rewards.steps import STEP_REWARD, StepsReward
-from worldsim.rewards.wrapper import LearnedReward
+from worldsim.rewards.wrapper import Rewarded
 from worldsim.storage import locate
 from worldsim.tabletop import FAMILIES, oracle_action
 
@@ -91,7 +91,7 @@ def test_other_cameras_and_actions_are_refused():
 
 def test_the_reward_favours_progress_on_the_task_that_was_set():
     reward = StepsReward.load(locate("tabletop") / "reward")
-    envs = LearnedReward(gym.make_vec(TABLETOP, 40, terminate_on_success=False), reward)
+    envs = Rewarded(gym.make_vec(TABLETOP, 40, terminate_on_success=False), reward)
     tables = envs.unwrapped.envs
 
     def returns(order):

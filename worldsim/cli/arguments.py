@@ -42,6 +42,7 @@ def build_parser() -> ArgumentParser:
         _demo,
         _collect,
         _inspect,
+        _export,
         _train,
         _reward,
         _serve,
@@ -90,7 +91,15 @@ def _collect(parser: ArgumentParser) -> None:
 def _inspect(parser: ArgumentParser) -> None:
     """describe a dataset"""
     parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--sheet", metavar="PICTURE", type=Path, help="write a contact sheet here")
+    _overwrite(parser)
     _json(parser)
+
+
+def _export(parser: ArgumentParser) -> None:
+    """write a dataset in LeRobot v3 format"""
+    parser.add_argument("data", metavar="DATA", type=Path)
+    _output(parser, "FOLDER")
 
 
 def _train(parser: ArgumentParser) -> None:
@@ -107,13 +116,19 @@ def _train(parser: ArgumentParser) -> None:
 
 
 def _reward(parser: ArgumentParser) -> None:
-    """learn a reward from successful and failed episodes"""
+    """learn a reward from successes and failures, or from recorded rewards"""
     _training(parser, minutes=3.0)
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--world", help="give this world the reward")
     target.add_argument("--out", metavar="REWARD", type=Path, help="or write it to its own folder")
     _overwrite(parser)
-    parser.add_argument("--method", choices=("steps",), default="steps", help="steps to success")
+    parser.add_argument(
+        "--method",
+        choices=("steps", "recorded"),
+        default="steps",
+        help="predict the steps to success (default), or the data's own rewards",
+    )
+    _senses(parser)
     _view(parser)
 
 
@@ -124,6 +139,7 @@ def _serve(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--port", type=int, default=50051, help="0 picks a free one (default: 50051)"
     )
+    _other_reward(parser, "world")
     _sampling(parser)
 
 
@@ -134,6 +150,11 @@ def _bc(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--init", metavar="POLICY", help="start from this policy")
     source.add_argument("--world", help="take this world's size, rate and cameras")
+    parser.add_argument("--chunk", type=COUNT, help="actions predicted at a time (default: 1)")
+    parser.add_argument(
+        "--modes", type=COUNT, help="ways of acting that it can keep apart (default: 1)"
+    )
+    _senses(parser)
     _view(parser)
 
 
@@ -143,7 +164,7 @@ def _rl(parser: ArgumentParser) -> None:
     _where(parser, true_env=True)
     _output(parser, "POLICY")
     _budget(parser, 3.0)
-    parser.add_argument("--reward", metavar="REWARD", help="use this learned reward, not the env's")
+    _other_reward(parser, "env")
     _seed(parser)
     _json(parser)
 
@@ -226,6 +247,24 @@ def _view(parser: ArgumentParser) -> None:
         "--size", type=COUNT, help="a frame's longer side (default: as it is up to 128, else 64)"
     )
     parser.add_argument("--fps", type=POSITIVE, help="lower the rate to this")
+
+
+def _senses(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--vision", choices=("parts", "keypoints"), help="default: chosen from the frames"
+    )
+    parser.add_argument(
+        "--text-encoder",
+        metavar="NAME",
+        help="a pretrained one, such as sentence-transformers/all-MiniLM-L6-v2",
+    )
+
+
+def _other_reward(parser: ArgumentParser, owner: str) -> None:
+    parser.add_argument(
+        "--reward",
+        help=f"a reward's folder, module:function or file.py:function, in place of the {owner}'s",
+    )
 
 
 def _sampling(parser: ArgumentParser) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from worldsim.cli.output import say
 from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.data.view import View
+from worldsim.grounding.lessons import choose_vision
+from worldsim.grounding.stored import Senses
 from worldsim.storage import locate, read_manifest, reading
 
 
@@ -16,14 +18,26 @@ def world_view(world: str | Path) -> View:
         return View.from_json(manifest["view"])
 
 
+def read_corpus(args: Namespace, view: View | None) -> Corpus:
+    return load_corpus(args.data, view, size=args.size, fps=args.fps)
+
+
 def read_labelled(args: Namespace, view: View | None) -> Corpus:
-    corpus = load_corpus(args.data, view, size=args.size, fps=args.fps).labelled()
+    corpus = read_corpus(args, view).labelled()
     if unflagged := {track.fingerprint for track in corpus.tracks if track.success is None}:
         say(
             f"{len(unflagged)} episodes have no success flag. Each is taken as a demonstration "
             "that succeeds in its last frame."
         )
     return corpus
+
+
+def choose_senses(args: Namespace, corpus: Corpus) -> Senses:
+    senses = Senses(args.vision or choose_vision(corpus), args.text_encoder)
+    say(f"It sees by {senses.vision}.")
+    if not senses.text_encoder and len({track.instruction for track in corpus.tracks}) > 1:
+        say("It will know only the words in these instructions. For others, add --text-encoder.")
+    return senses
 
 
 def deadline(args: Namespace) -> float:

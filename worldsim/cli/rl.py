@@ -10,14 +10,15 @@ import torch
 from gymnasium.vector import VectorEnv
 
 from worldsim.cli.envs import REMOTE, make_envs, named_envs
-from worldsim.cli.labelled import deadline
-from worldsim.cli.output import report
+from worldsim.cli.labelled import deadline, world_view
+from worldsim.cli.output import report, say
 from worldsim.cli.served import served
+from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ppo import PPO, Settings
-from worldsim.rewards.steps import StepsReward
-from worldsim.rewards.wrapper import LearnedReward
-from worldsim.storage import check_output
+from worldsim.rewards.loading import load_reward
+from worldsim.rewards.wrapper import Rewarded
+from worldsim.storage import check_output, locate
 
 ENVS = 64
 
@@ -27,7 +28,12 @@ def run(args: Namespace) -> None:
     torch.manual_seed(args.seed)
     torch.set_num_threads(1)  # The policy is small, and idle threads would spin against the server.
     policy = load_policy(args.policy)
-    reward = StepsReward.load(args.reward) if args.reward else None
+    reward = load_reward(args.reward, policy.view) if args.reward else None
+    if args.world and not reward and not (locate(args.world) / REWARD_FOLDER).exists():
+        world_view(args.world)  # What is no world at all gets that message instead.
+        raise ValueError(
+            "That world has no reward. Add one with `worldsim reward DATA --world WORLD`."
+        )
     if not args.env:
         args.env_kwargs = {"max_episode_steps": policy.network.patience(), **args.env_kwargs}
     with _envs(args) as envs:
@@ -37,13 +43,14 @@ def run(args: Namespace) -> None:
                 "Clone it at the env's rate, with `bc --world` or `bc --fps`."
             )
         if reward:
-            envs = LearnedReward(envs, reward)
-        elif not args.env:
+            envs = Rewarded(envs, reward)
+        elif args.address:
             envs.reset(seed=args.seed)
             envs.action_space.seed(args.seed)
-            if not envs.step(envs.action_space.sample())[1].any():
-                raise ValueError(
-                    "That world has no reward. Add one with `worldsim reward DATA --world WORLD`."
+            if not envs.step(envs.action_space.sample())[1].any():  # It may only be sparse.
+                say(
+                    "The first rewards were all zero. If that server's world has no reward, add "
+                    "one with `worldsim reward DATA --world WORLD` or `serve --reward`."
                 )
         ppo = PPO(policy.network, envs, Settings(), args.seed)
         curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))

@@ -14,7 +14,7 @@ def run(args: argparse.Namespace) -> None:
     from worldsim.simulator.simulator import load_simulator
 
     engine = load_simulator(
-        args.world, steps=args.steps, guidance=args.guidance, device=args.device
+        args.world, steps=args.steps, guidance=args.guidance, device=args.device, reward=args.reward
     )
     # SIGINT too, since a shell starts its background jobs with that signal ignored.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):

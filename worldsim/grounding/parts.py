@@ -18,9 +18,11 @@ GRID = 32  # Frames are averaged down to about this many cells a side.
 FAINT = 0.15  # A smaller share of a pixel is noise, which would drag a part's centre.
 EXPLAINED = 0.15  # No part is added for a colour this near, as a share of the strongest contrast.
 SAMPLE_FRAMES, BATCH, UPDATES = 1024, 12, 400
+PLAIN_GROUND, FLAT_COLOURS = 0.7, 0.5  # Shares of all pixels, and of those off the ground.
 
 
 class Parts(nn.Module):
+    shape = (PARTS, PART_FEATURES)
     background: Tensor
     basis: Tensor
     spare: Tensor
@@ -100,6 +102,16 @@ class Parts(nn.Module):
         visible = (before[..., 2] > 0.1) & (after[..., 2] > 0.1)
         moves = ((after - before)[..., :2].norm(dim=2) * visible).mean(0) + 1e-6
         self.mobility.copy_(moves * (visible.float().mean(0) > 0.5))
+
+
+def is_flat(frames: Tensor) -> bool:
+    """Whether these uint8 frames show a few flat colours on a plain ground."""
+    pixels = frames.reshape(-1, 3).long()
+    # A video codec moves a flat colour by a few levels.
+    things = pixels[(pixels - pixels.median(0).values).abs().amax(1) > 8]
+    counts = torch.bincount((things // 32 * torch.tensor([64, 8, 1])).sum(1), minlength=PARTS)
+    plain = len(things) <= (1 - PLAIN_GROUND) * len(pixels)
+    return plain and int(counts.topk(PARTS).values.sum()) >= FLAT_COLOURS * len(things)
 
 
 def _distinct_colours(cells: Tensor, background: Tensor) -> Tensor:

@@ -10,49 +10,56 @@ from torch import Tensor
 from worldsim.data.images import resize
 from worldsim.data.observations import read_cameras, read_instructions, read_state
 from worldsim.data.view import View, join_canvas, same_proportions
-from worldsim.grounding.language import tokenise
-from worldsim.grounding.network import Percepts
-from worldsim.grounding.parts import Parts
+from worldsim.grounding.network import Grounding, Percepts
 
 
 class Watcher:
     """Follows a batch of episodes, and remembers how each began."""
 
-    def __init__(self, parts: Parts, view: View) -> None:
-        self._parts, self._view = parts, view
+    def __init__(self, grounding: Grounding, view: View) -> None:
+        self._grounding, self._view = grounding, view
         self._first: Tensor | None = None
 
+    @torch.no_grad()
     def see(self, observations: Any, starting: NDArray[np.bool_]) -> Percepts:
         """`starting` marks the observations that are their episode's first."""
-        count = len(starting)
-        parts = self._parts(self._canvases(observations, count))
+        canvases, states, instructions = read_batch(observations, self._view, len(starting))
+        parts = self._grounding.parts(canvases)
         earlier = parts if self._first is None else self._first
         self._first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
-        tokens = tokenise(read_instructions(observations) or [""] * count)
-        return Percepts(parts, self._first, self._states(observations, count), tokens)
+        return Percepts(parts, self._first, states, self._grounding.tokenise(instructions))
 
-    def _canvases(self, observations: Any, count: int) -> Tensor:
-        wanted, found = self._view.cameras, read_cameras(observations)
-        if len(wanted) == len(found) == 1:  # A lone camera has no name in an observation.
-            found = dict(zip(wanted, found.values(), strict=True))
-        shapes = {name: frames.shape[-3:-1] for name, frames in found.items()}
-        if not all(
-            name in found and same_proportions(shapes[name], wanted[name]) for name in wanted
-        ):
-            raise ValueError(
-                f"The observation's uint8 RGB cameras are {shapes}, but the model was trained on "
-                f"{dict(wanted)} (height, width). Give it the same cameras, at any size."
-            )
-        sized = {name: resize(found[name], shape) for name, shape in wanted.items()}
-        canvases = join_canvas(sized, wanted)
-        return torch.from_numpy(canvases.reshape(count, *canvases.shape[-3:]))
 
-    def _states(self, observations: Any, count: int) -> Tensor:
-        dim, states = self._view.state_dim, read_state(observations)
-        if not dim:
-            return torch.zeros(count, 0)
-        if states is None or states.size != count * dim or not np.isfinite(states).all():
-            raise ValueError(
-                f"The model needs `agent_pos` with {dim} finite values. Add it to the observation."
-            )
-        return torch.from_numpy(states.reshape(count, dim))
+def read_batch(observations: Any, view: View, count: int) -> tuple[Tensor, Tensor, list[str]]:
+    """Canvases at the view's size, robot states and instructions, each `count` long."""
+    return (
+        _canvases(observations, view, count),
+        _states(observations, view, count),
+        read_instructions(observations) or [""] * count,
+    )
+
+
+def _canvases(observations: Any, view: View, count: int) -> Tensor:
+    wanted, found = view.cameras, read_cameras(observations)
+    if len(wanted) == len(found) == 1:  # A lone camera has no name in an observation.
+        found = dict(zip(wanted, found.values(), strict=True))
+    shapes = {name: frames.shape[-3:-1] for name, frames in found.items()}
+    if not all(name in found and same_proportions(shapes[name], wanted[name]) for name in wanted):
+        raise ValueError(
+            f"The observation's uint8 RGB cameras are {shapes}, but the model was trained on "
+            f"{dict(wanted)} (height, width). Give it the same cameras, at any size."
+        )
+    sized = {name: resize(found[name], shape) for name, shape in wanted.items()}
+    canvases = join_canvas(sized, wanted)
+    return torch.from_numpy(canvases.reshape(count, *canvases.shape[-3:]))
+
+
+def _states(observations: Any, view: View, count: int) -> Tensor:
+    dim, states = view.state_dim, read_state(observations)
+    if not dim:
+        return torch.zeros(count, 0)
+    if states is None or states.size != count * dim or not np.isfinite(states).all():
+        raise ValueError(
+            f"The model needs `agent_pos` with {dim} finite values. Add it to the observation."
+        )
+    return torch.from_numpy(states.reshape(count, dim))

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
@@ -11,11 +12,12 @@ from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
-BATCH = 256
+BATCH = {"parts": 256, "keypoints": 64}  # Keypoints are learned too, at far more cost a frame.
 PASSES = 135  # Over the frames. With many more, a few episodes are learned by heart.
 UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1
-HINDSIGHT = 0.1
+HINDSIGHT, CHOICE = 0.1, 0.1
+LOSERS = 0.5  # Every mode learns a little from all, or the first to be nearest would stay so.
 
 
 def clone(
@@ -31,27 +33,54 @@ def clone(
     tracks = [t for t in tracks if actions[t.rows.start].isfinite().sum() > 0]
     if not tracks:
         raise ValueError("No episode here has actions and succeeded. Record some demonstrations.")
-    if not network.history:
+    fresh = not network.history
+    if fresh:
         learn_to_see(network.grounding, corpus, (deadline - time.monotonic()) / 3)
     usual = int(np.quantile([t.goal_row - t.rows.start for t in tracks if t.goal_row], 0.9))
     episodes = len({track.fingerprint for track in tracks})
     network.history.append({"stage": "bc", "episodes": episodes, "usual_steps": usual})
     lessons = Lessons(network.grounding, corpus, tracks)
-    targets = network.scale(actions[lessons.rows])
+    recorded = actions[lessons.rows]
+    network.widen(recorded[lessons.steps_left > 0])
+    targets = network.scale(_chunks(recorded, lessons.steps_left, network))
+    batch = BATCH[network.senses.vision]
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
+    if fresh and network.senses.vision == "keypoints":
+        network.follow_state(lessons.states[acted], targets[acted, 0])
 
     def objective() -> Losses:
-        picks = acted[torch.randint(len(acted), (BATCH,))]
+        picks = acted[torch.randint(len(acted), (batch,))]
         situation = network.grounding(lessons.percepts(picks))
-        means = network.mean(situation)
+        (chunks, logits), wanted = network(situation), targets[picks]
+        means, losses = chunks[:, 0], {}
+        if network.modes > 1:
+            means, losses = _nearest(chunks, logits, wanted)
         # Exploration in RL starts as wide as the demonstrations are unpredictable.
-        spread = (means.detach() - targets[picks]).square().mean(0).sqrt().clamp(0.02, 0.5)
+        spread = (means.detach() - wanted).flatten(0, 1).square().mean(0).sqrt().clamp(0.02, 0.5)
         network.log_spread.data.lerp_(spread.log(), 0.05)
         return {
-            "action": functional.smooth_l1_loss(means, targets[picks], beta=0.1),
+            "action": functional.smooth_l1_loss(means, wanted, beta=0.1),
             "hindsight": HINDSIGHT * lessons.hindsight_loss(situation, picks),
+            **losses,
         }
 
-    updates = updates or int(np.clip(PASSES * len(acted) // BATCH, *UPDATES))
+    updates = updates or int(np.clip(PASSES * len(acted) // batch, *UPDATES))
     plan = Plan("Cloning", deadline - time.monotonic(), updates, RATE, WEIGHT_DECAY)
     return fit(network, [objective], plan, checkpoint)
+
+
+def _chunks(actions: Tensor, steps_left: Tensor, network: PolicyNetwork) -> Tensor:
+    """The actions from each frame on. Past an episode's end the robot stays where it is."""
+    ahead, left = torch.arange(network.chunk), steps_left[:, None]
+    chunks = actions[torch.arange(len(actions))[:, None] + ahead.minimum(left - 1).clamp(min=0)]
+    return chunks.masked_fill((ahead >= left)[..., None] & torch.tensor(network.view.relative), 0)
+
+
+def _nearest(chunks: Tensor, logits: Tensor, wanted: Tensor) -> tuple[Tensor, Losses]:
+    """The mode nearest to each demonstration. It is pulled hardest, so none need average."""
+    misses = chunks - wanted[:, None]
+    nearest = misses.square().sum((2, 3)).argmin(1)
+    return chunks[torch.arange(len(chunks)), nearest], {
+        "choice": CHOICE * functional.cross_entropy(logits, nearest),
+        "losers": LOSERS * misses.abs().mean(),
+    }

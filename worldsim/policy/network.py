@@ -1,39 +1,89 @@
 """The vision-language-action network."""
 
+from dataclasses import replace
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
 
 from worldsim.data.view import View
 from worldsim.grounding.network import Situation, head
-from worldsim.grounding.stored import GroundedModel
+from worldsim.grounding.stored import BUILT_IN, GroundedModel, Senses
 from worldsim_client.backend import Floats
+
+STATE_GAIN = 0.3
+RIDGE = 0.03  # Joints often move together.
 
 
 class PolicyNetwork(GroundedModel):
-    """A Gaussian over actions, which are scaled so that their bounds are -1 and 1."""
+    """A mixture of `modes` Gaussians over `chunk` actions, scaled so that bounds are -1 and 1."""
 
     kind = "policy"
+    method = "mixture"
     takes_sides = True
 
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
+    def __init__(
+        self, view: View, senses: Senses = BUILT_IN, chunk: int = 1, modes: int = 1
+    ) -> None:
+        super().__init__(view, senses)
+        self.chunk, self.modes = chunk, modes
         action_dim = len(view.action_low)
-        self.actor = head(self.grounding.width, 2 + action_dim)
+        self.actor = head(self.grounding.width, modes * chunk * (2 + action_dim))
         # How a motion in the picture, and the robot's own state, turn into this robot's action.
         self.embodiment = nn.Linear(2 + view.state_dim, action_dim)
         self.log_spread = nn.Parameter(torch.zeros(action_dim))
+        self.choice = head(self.grounding.width, modes) if modes > 1 else None
+        self._set_view(view)
+
+    def _set_view(self, view: View) -> None:
+        self.view = view
         low, high = torch.tensor(view.action_low), torch.tensor(view.action_high)
         self._middle, self._half = (high + low) / 2, ((high - low) / 2).clamp(min=1e-9)
+
+    def layout(self) -> dict[str, Any]:
+        return {"chunk": self.chunk, "modes": self.modes}
 
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
         return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))
 
-    def mean(self, situation: Situation) -> Tensor:
-        local, direct = self.actor(situation.features).tensor_split([2], 1)
-        motion = (local[:, None] @ situation.axes)[:, 0]
-        state = situation.features[:, self.grounding.width - self.view.state_dim :]
-        return 0.3 * direct + self.embodiment(torch.cat([motion, 0.3 * state], 1))
+    def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
+        """Each mode's mean, (n, modes, chunk, action_dim), and its logit, (n, modes)."""
+        features, count = situation.features, self.modes * self.chunk
+        motion, direct = self.actor(features).unflatten(1, (count, -1)).tensor_split([2], 2)
+        if situation.aim:  # The motion, seen from the subject, should do most of the work.
+            motion, direct = motion @ situation.aim.axes, 0.3 * direct
+        state = features[:, None, self.grounding.width - self.view.state_dim :].expand(
+            -1, count, -1
+        )
+        means = direct + self.embodiment(torch.cat([motion, STATE_GAIN * state], 2))
+        logits = self.choice(features) if self.choice else features.new_zeros(len(features), 1)
+        return means.unflatten(1, (self.modes, self.chunk)), logits
+
+    @torch.no_grad()
+    def follow_state(self, states: Tensor, scaled: Tensor) -> None:
+        """Start from a linear fit. A target is mostly the state, and the head adds the rest."""
+        states = self.grounding.states(states)
+        centre, states = states.mean(0), states - states.mean(0)
+        gram = states.mT @ states + RIDGE * len(states) * torch.eye(states.shape[1])
+        slopes = torch.linalg.solve(gram, states.mT @ scaled)
+        self.embodiment.weight[:, 2:] = slopes.mT / STATE_GAIN
+        self.embodiment.bias.copy_(scaled.mean(0) - centre @ slopes)
+
+    @torch.no_grad()
+    def widen(self, actions: Tensor) -> None:
+        """Move the bounds out to hold these actions, and go on meaning the same by each output."""
+        low = torch.tensor(self.view.action_low).minimum(actions.amin(0))
+        high = torch.tensor(self.view.action_high).maximum(actions.amax(0))
+        middle, half = self._middle, self._half
+        self._set_view(
+            replace(self.view, action_low=tuple(low.tolist()), action_high=tuple(high.tolist()))
+        )
+        ratio, last = half / self._half, cast(nn.Linear, self.actor[-1])
+        for weight in (last.weight, last.bias):
+            weight.view(self.modes * self.chunk, 2 + len(ratio), -1)[:, 2:] *= ratio[:, None]
+        self.embodiment.weight.mul_(ratio[:, None])
+        self.embodiment.bias.mul_(ratio).add_(self.scale(middle))
 
     def scale(self, actions: Tensor) -> Tensor:
         return (actions - self._middle) / self._half

@@ -17,8 +17,8 @@ from worldsim_client.backend import Floats
 class Policy:
     """`reset()` starts an episode, and `act(observation)` gives each next action.
 
-    At a `control_fps` above its own rate it decides at its own rate. Between decisions it holds
-    each target, and spreads each motion evenly.
+    It looks, plays a whole chunk of actions out, and looks again. At a `control_fps` above its own
+    rate each action lasts several calls: a target is held, and a motion is spread evenly.
     """
 
     def __init__(self, network: PolicyNetwork, control_fps: float | None = None) -> None:
@@ -30,9 +30,9 @@ class Policy:
         self.reset()
 
     def reset(self) -> None:
-        self._watcher = Watcher(self.network.grounding.parts, self.view)
+        self._watcher = Watcher(self.network.grounding, self.view)
         self._ticks = np.zeros(1, np.int64)
-        self._held = np.zeros((1, len(self._divisors)), np.float32)
+        self._chunks = np.zeros((1, self.network.chunk, len(self._divisors)), np.float32)
 
     def act(self, observation: Any) -> Floats:
         return self.act_batch(observation, self._ticks == 0)[0]
@@ -41,13 +41,15 @@ class Policy:
     def act_batch(self, observations: Any, starting: Any) -> Floats:
         """Actions for a vector env's observations. `starting` marks those that begin an episode."""
         self._ticks = np.where(starting, 0, self._ticks)
-        due = self._ticks % self.repeats == 0
-        if due.any():
+        ticks = self._ticks % (self.repeats * self.network.chunk)
+        if (due := ticks == 0).any():
             situation = self.network.grounding(self._watcher.see(observations, starting))
-            actions = self.network.command(self.network.mean(situation)) / self._divisors
-            self._held = np.where(due[:, None], actions, self._held)
+            chunks, logits = self.network(situation)
+            likeliest = chunks[torch.arange(len(chunks)), logits.argmax(1)]
+            actions = self.network.command(likeliest) / self._divisors
+            self._chunks = np.where(due[:, None, None], actions, self._chunks)
         self._ticks += 1
-        return self._held.copy()
+        return self._chunks[np.arange(len(ticks)), ticks // self.repeats]
 
     def for_env(self, env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> "Policy":
         """This policy at the env's rate. An env with other actions is refused."""

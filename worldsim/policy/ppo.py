@@ -1,19 +1,22 @@
-"""PPO (Schulman et al. 2017) on any Gymnasium vector env with next-step autoreset."""
+"""PPO (Schulman et al. 2017) on any Gymnasium vector env with next-step autoreset.
+
+The policy explores as it will act: it draws a mode, and plays that mode's chunk out with noise.
+"""
 
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from torch import Tensor, nn
-from torch.distributions import Normal
+from torch.distributions import Categorical, Normal
 from torch.nn import functional
 
-from worldsim.grounding.network import Percepts, head
+from worldsim.grounding.network import Percepts, Situation, head
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit
@@ -40,8 +43,19 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Experience:
+class Moments:
     percepts: Percepts
+    planned: Percepts | None  # As seen when the chunk began. None if each action is its own chunk.
+    offsets: Tensor  # Into the chunk.
+
+    def __getitem__(self, rows: Tensor) -> "Moments":
+        return Moments(self.percepts[rows], self.planned and self.planned[rows], self.offsets[rows])
+
+
+@dataclass(frozen=True)
+class Experience:
+    moments: Moments
+    modes: Tensor
     actions: Tensor
     log_densities: Tensor
     advantages: Tensor
@@ -85,9 +99,13 @@ class PPO(nn.Module):
         self.network, self.critic = network, head(network.grounding.width, 1)
         self.curves = Curves()
         self._envs, self._settings = envs, settings
-        self._watcher = Watcher(network.grounding.parts, network.view)
+        self._watcher = Watcher(network.grounding, network.view)
+        network.grounding.parts.requires_grad_(False)
         self._ended = np.zeros(envs.num_envs, np.bool_)
-        self._percepts = self._watcher.see(envs.reset(seed=seed)[0], ~self._ended)
+        percepts = self._watcher.see(envs.reset(seed=seed)[0], ~self._ended)
+        self._modes = torch.zeros(envs.num_envs, dtype=torch.long)
+        planned = percepts if network.chunk > 1 else None
+        self._now = Moments(percepts, planned, torch.zeros_like(self._modes))
         self._totals, self._succeeded = np.zeros(envs.num_envs), self._ended.copy()
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
 
@@ -107,11 +125,22 @@ class PPO(nn.Module):
         self.network.history.append({"stage": "ppo", "steps": self.curves.steps})
         return self.curves
 
-    def _judge(self, percepts: Percepts) -> tuple[Normal, Tensor]:
-        situation = self.network.grounding(percepts)
-        spread = (self._settings.exploration * self.network.log_spread.exp()).clamp(max=WIDEST)
+    def _judge(self, moments: Moments) -> tuple[Situation, Tensor]:
+        """The situation that each action is planned from, and the value of the present one."""
+        situation = self.network.grounding(moments.percepts)
         value = self.critic(situation.features.detach())[:, 0]
-        return Normal(self.network.mean(situation), spread, validate_args=False), value
+        return self.network.grounding(moments.planned) if moments.planned else situation, value
+
+    def _normal(self, chunks: Tensor, modes: Tensor, offsets: Tensor) -> Normal:
+        spread = (self._settings.exploration * self.network.log_spread.exp()).clamp(max=WIDEST)
+        means = chunks[torch.arange(len(chunks)), modes, offsets]
+        return Normal(means, spread, validate_args=False)
+
+    def _choice_density(self, logits: Tensor, modes: Tensor, offsets: Tensor) -> Tensor | float:
+        """A mode is chosen once, with its chunk's first action."""
+        if self.network.modes == 1:
+            return 0.0
+        return -functional.cross_entropy(logits, modes, reduction="none") * (offsets == 0)
 
     def _updates(self) -> Iterator[Losses]:
         self.eval()  # Dropout would make the policy that learns differ from the one that acted.
@@ -121,8 +150,12 @@ class PPO(nn.Module):
             count = len(experience.actions)
             for _ in range(settings.epochs):
                 for picks in torch.randperm(count).chunk(settings.minibatches):
-                    policy, values = self._judge(experience.percepts[picks])
+                    moments, modes = experience.moments[picks], experience.modes[picks]
+                    situation, values = self._judge(moments)
+                    chunks, logits = self.network(situation)
+                    policy = self._normal(chunks, modes, moments.offsets)
                     densities = policy.log_prob(experience.actions[picks]).sum(1)
+                    densities = densities + self._choice_density(logits, modes, moments.offsets)
                     ratio = (
                         (densities - experience.log_densities[picks])
                         .clamp(max=LOG_RATIO_LIMIT)
@@ -140,16 +173,13 @@ class PPO(nn.Module):
         seen, steps = [], []
         with torch.no_grad():
             for _ in range(self._settings.segment):
-                policy, values = self._judge(self._percepts)
-                actions = policy.sample()
-                seen.append(self._percepts)
-                steps.append(
-                    (actions, policy.log_prob(actions).sum(1), values, *self._step(actions))
-                )
-            actions, densities, values, rewards, terminated, ended, real = map(
+                seen.append(self._now)
+                modes, actions, densities, values = self._decide()
+                steps.append((modes, actions, densities, values, *self._step(actions)))
+            modes, actions, densities, values, rewards, terminated, ended, real = map(
                 torch.stack, zip(*steps, strict=True)
             )
-            values = torch.cat([values, self._judge(self._percepts)[1][None]])
+            values = torch.cat([values, self._judge(self._now)[1][None]])
         gains = advantages(
             rewards, values, terminated, ended, self._settings.discount, self._settings.trace
         )
@@ -162,9 +192,37 @@ class PPO(nn.Module):
         gains = ((gains - gains.mean()) / (gains.std() + 1e-6)).clamp(
             -ADVANTAGE_LIMIT, ADVANTAGE_LIMIT
         )
-        return Experience(
-            _joined(seen)[real.flatten()], actions[real], densities[real], gains, returns
+        moments = Moments(
+            _joined([each.percepts for each in seen]),
+            self._now.planned and _joined([each.planned for each in seen if each.planned]),
+            torch.cat([each.offsets for each in seen]),
         )
+        return Experience(
+            moments[real.flatten()], modes[real], actions[real], densities[real], gains, returns
+        )
+
+    def _decide(self) -> tuple[Tensor, ...]:
+        """Modes, actions, their log densities, and values."""
+        (situation, values), offsets = self._judge(self._now), self._now.offsets
+        chunks, logits = self.network(situation)
+        if self.network.modes > 1:
+            self._modes = Categorical(logits=logits).sample().where(offsets == 0, self._modes)
+        policy = self._normal(chunks, self._modes, offsets)
+        actions = policy.sample()
+        choice = self._choice_density(logits, self._modes, offsets)
+        return self._modes, actions, policy.log_prob(actions).sum(1) + choice, values
+
+    def _move_on(self, percepts: Percepts, restarted: Tensor) -> None:
+        planned, offsets = self._now.planned, self._now.offsets
+        if planned:
+            offsets = (offsets + 1) % self.network.chunk * ~restarted
+            due = offsets == 0
+            planned = replace(
+                percepts,
+                parts=percepts.parts.where(due[:, None, None], planned.parts),
+                states=percepts.states.where(due[:, None], planned.states),
+            )
+        self._now = Moments(percepts, planned, offsets)
 
     def _step(self, actions: Tensor) -> tuple[Tensor, ...]:
         """Rewards, terminations, endings, and which envs really stepped rather than restarted."""
@@ -172,7 +230,7 @@ class PPO(nn.Module):
             self.network.command(actions)
         )
         restarted, self._ended = self._ended, terminated | truncated
-        self._percepts = self._watcher.see(observations, restarted)
+        self._move_on(self._watcher.see(observations, restarted), torch.from_numpy(restarted))
         self._totals = (self._totals + rewards) * ~restarted
         self._succeeded = (
             self._succeeded | np.asarray(infos.get("is_success", False), bool)

@@ -10,23 +10,24 @@ from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
 from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.grounding.network import Situation, head
-from worldsim.grounding.stored import GroundedModel
+from worldsim.grounding.stored import Senses
+from worldsim.rewards.learned import LearnedReward
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 STEP_REWARD = 0.05
 SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when success comes.
 STEP_SCALE = 10.0
-BATCH, UPDATES = 576, 9000
+UPDATES = 9000
+BATCH = {"parts": 576, "keypoints": 72}  # Keypoints are learned too, at far more cost a frame.
 STEADINESS = 0.02
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
 
 
-class StepsReward(GroundedModel):
-    kind = "reward"
-    takes_sides = False
+class StepsReward(LearnedReward):
+    method = "steps"
 
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
+    def __init__(self, view: View, senses: Senses) -> None:
+        super().__init__(view, senses)
         self.judge = head(self.grounding.width, 2)
 
     def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
@@ -34,12 +35,13 @@ class StepsReward(GroundedModel):
         steps, logit = self.judge(situation.features).unbind(1)
         return STEP_SCALE * functional.softplus(steps), 4 * logit
 
+    def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
+        steps, logit = self(situation)
+        steps, success = steps.float(), logit > 0
+        return STEP_REWARD * (before - steps) + SUCCESS_REWARD * success, success, steps
 
-def step_reward(steps_before: Tensor, steps_after: Tensor, success: Tensor) -> Tensor:
-    return STEP_REWARD * (steps_before - steps_after) + SUCCESS_REWARD * success
 
-
-def learn_reward(
+def learn_steps(
     reward: StepsReward,
     corpus: Corpus,
     deadline: float,
@@ -63,10 +65,11 @@ def learn_reward(
     solved = lessons.succeeds & (lessons.steps_left == 0)
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
     close = (lessons.succeeds & (lessons.steps_left <= NEAR_SUCCESS)).nonzero()[:, 0]
+    third = BATCH[reward.senses.vision] // 3
 
     def objective() -> Losses:
-        near = close[torch.randint(len(close), (BATCH // 3,))]
-        anywhere = acted[torch.randint(len(acted), (BATCH // 3,))]
+        near = close[torch.randint(len(close), (third,))]
+        anywhere = acted[torch.randint(len(acted), (third,))]
         picks = torch.cat([anywhere, anywhere + 1, near])
         situation = reward.grounding(lessons.percepts(picks, jitter=0.003))
         steps, logits = reward(situation)

@@ -1,40 +1,38 @@
-"""A learned reward in place of an env's own."""
+"""A reward in place of an env's own."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv, VectorWrapper
-from numpy.typing import NDArray
 
-from worldsim.grounding.watcher import Watcher
-from worldsim.rewards.steps import StepsReward, step_reward
+from worldsim.grounding.watcher import read_batch
+from worldsim.rewards.reward import Reward
 
 
-class LearnedReward(VectorWrapper):
+class Rewarded(VectorWrapper):
     """For a vector env with next-step autoreset. Its episodes still end when it says so."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], reward: StepsReward) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], reward: Reward) -> None:
         super().__init__(env)
-        self._reward, self._watcher = reward, Watcher(reward.grounding.parts, reward.view)
+        self._reward = reward
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observations, infos = self.env.reset(seed=seed, options=options)
+        frames, states, instructions = read_batch(observations, self._reward.view, self.num_envs)
+        self._memories = self._reward.begin(instructions, frames, frames, states)
         self._ended = np.zeros(self.num_envs, np.bool_)
-        self._steps, _ = self._judge(observations, ~self._ended)
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, _, terminated, truncated, infos = self.env.step(actions)
-        steps, logits = self._judge(observations, self._ended)
-        rewards = step_reward(self._steps, steps, logits > 0).numpy() * ~self._ended
-        self._steps, self._ended = steps, terminated | truncated
-        return observations, rewards, terminated, truncated, infos
-
-    @torch.no_grad()
-    def _judge(
-        self, observations: Any, starting: NDArray[np.bool_]
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        return self._reward(self._reward.grounding(self._watcher.see(observations, starting)))
+        frames, states, instructions = read_batch(observations, self._reward.view, self.num_envs)
+        rewards, _, self._memories = self._reward.step(self._memories, frames, states)
+        restarted, self._ended = self._ended, terminated | truncated
+        if restarted.any():
+            new = torch.from_numpy(np.flatnonzero(restarted))
+            texts, first = [instructions[env] for env in new.tolist()], frames[new]
+            self._memories[new] = self._reward.begin(texts, first, first, states[new])
+        return observations, rewards.numpy() * ~restarted, terminated, truncated, infos

@@ -1,5 +1,6 @@
 """The envs behind `worldsim/Imagined-v0`, which run a world in this process."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ from worldsim.simulator.engine import Engine
 from worldsim.simulator.session import Session
 from worldsim_client.env import BackendEnv
 from worldsim_client.vector import BackendVectorEnv
+
+NamedReward = str | Path | Callable[[dict[str, Any]], Any] | None
 
 
 class ImaginedEnv(BackendEnv):
@@ -19,10 +22,12 @@ class ImaginedEnv(BackendEnv):
         steps: int | None = None,
         guidance: float = 1.0,
         device: str | None = None,
+        reward: NamedReward = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            lambda count: Session(_load_engine(world, steps, guidance, device), count), **kwargs
+            lambda count: Session(_load_engine(world, steps, guidance, device, reward), count),
+            **kwargs,
         )
 
 
@@ -37,19 +42,20 @@ class ImaginedVectorEnv(BackendVectorEnv):
         steps: int | None = None,
         guidance: float = 1.0,
         device: str | None = None,
+        reward: NamedReward = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            lambda count: Session(_load_engine(world, steps, guidance, device), count),
+            lambda count: Session(_load_engine(world, steps, guidance, device, reward), count),
             num_envs,
             **kwargs,
         )
 
 
 def _load_engine(
-    world: str | Path, steps: int | None, guidance: float, device: str | None
+    world: str | Path, steps: int | None, guidance: float, device: str | None, reward: NamedReward
 ) -> Engine:
     # Imported late, so that a mistaken keyword is reported without waiting for the model's stack.
     from worldsim.simulator.simulator import load_simulator
 
-    return load_simulator(world, steps=steps, guidance=guidance, device=device)
+    return load_simulator(world, steps=steps, guidance=guidance, device=device, reward=reward)

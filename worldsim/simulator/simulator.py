@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from worldsim.data.view import join_canvas, split_canvas
-from worldsim.grounding.language import tokenise
 from worldsim.model.context import Context, recall
 from worldsim.model.noise import next_keys
 from worldsim.model.pipeline import Sampling
 from worldsim.model.runners import fastest_runner
 from worldsim.model.world import REWARD_FOLDER, World
-from worldsim.rewards.steps import StepsReward, step_reward
+from worldsim.rewards.function import RewardFunction
+from worldsim.rewards.loading import load_reward
+from worldsim.rewards.reward import Reward, RewardError
 from worldsim.simulator.executors import SPARE_SLOT, CpuExecutor, CudaExecutor, Executor
 from worldsim.simulator.slots import Slots
 from worldsim.storage import locate
@@ -32,18 +35,18 @@ from worldsim_client.backend import (
 
 
 class Simulator:
-    """Without a reward model, every reward is zero and no episode succeeds."""
+    """Without a reward, every reward is zero and no episode succeeds."""
 
     def __init__(
-        self, world: World, reward: StepsReward | None, sampling: Sampling, device: torch.device
+        self, world: World, reward: Reward | None, sampling: Sampling, device: torch.device
     ) -> None:
         self.spec = world.view
         self.world, self.sampling, self._device = world, sampling, device
         self._reward = reward
-        if reward:  # Its small layers round differently by batch size, which float64 hides.
-            reward.to(device, torch.float64).grounding.parts.float()
+        if reward:
+            reward.serve_on(device)
         self.runner = fastest_runner(world.pipeline.dynamics, device)
-        self._slots = Slots.empty(self.spec, 2, device)
+        self._slots = Slots.empty(self.spec, reward.memory_width if reward else 0, 2, device)
         self._taken = {SPARE_SLOT}
         self._executor: Executor = (
             CudaExecutor(self._advance, device)
@@ -66,8 +69,23 @@ class Simulator:
         return self._executor.call(partial(self._reset, slots, starts))
 
     def step(self, slots: Indices, actions: Floats) -> StepResult:
-        frames, states, rewards, uncertainty, success = self._executor.step(slots, actions)
+        on_host = self._reward and self._reward.on_host
+        step = self._step_then_judge if on_host else self._executor.step
+        frames, states, uncertainty, rewards, success = step(slots, actions)
         return StepResult(self._observations(frames, states), rewards, success, uncertainty)
+
+    @torch.inference_mode()
+    def _step_then_judge(self, numbers: Indices, actions: Floats) -> Sequence[NDArray[Any]]:
+        """For a reward that can neither join a CUDA graph nor be trusted to several threads."""
+        slots = torch.tensor(numbers, device=self._device)
+        saved = self._slots.saved(slots)
+        frames, states, uncertainty = self._executor.step(numbers, actions)
+        try:
+            verdict = self._judge(slots, torch.from_numpy(frames), torch.from_numpy(states))
+        except RewardError:
+            self._slots.restore(slots, saved)
+            raise
+        return frames, states, uncertainty, *(part.numpy() for part in verdict)
 
     @torch.inference_mode()
     def _reset(self, numbers: Indices, starts: Sequence[Start]) -> ResetResult:
@@ -83,15 +101,13 @@ class Simulator:
         )
         device, state = self._device, self._slots
         slots, context = torch.tensor(numbers, device=device), context.to(device)
+        if self._reward:
+            first = torch.from_numpy(np.stack(firsts)).to(device)
+            state.memories[slots] = self._reward.begin(
+                instructions, first, context.frames[:, -1], context.states[:, -1]
+            )
         state.remember(slots, context)
         state.keys[slots] = next_keys(torch.tensor([start.seed for start in starts], device=device))
-        if self._reward:
-            grounding = self._reward.grounding
-            state.tasks[slots] = grounding.read(tokenise(instructions).to(device)).float()
-            state.first_parts[slots] = grounding.parts(
-                torch.from_numpy(np.stack(firsts)).to(device)
-            )
-            self._judge(slots, context.frames[:, -1], context.states[:, -1])
         return ResetResult(observations, list(instructions))
 
     def _beginning(self, start: Start) -> tuple[Context, Pixels, str]:
@@ -127,19 +143,18 @@ class Simulator:
         prediction = self.world.pipeline(context, keys, self.sampling, self.runner)
         state.remember(slots, context.after(prediction.frames, prediction.states))
         state.keys[slots] = next_keys(keys)
-        rewards, success = self._judge(slots, prediction.frames, prediction.states)
-        return prediction.frames, prediction.states, rewards, prediction.uncertainty, success
+        outputs = prediction.frames, prediction.states, prediction.uncertainty
+        if self._reward and self._reward.on_host:
+            return outputs
+        return *outputs, *self._judge(slots, prediction.frames, prediction.states)
 
     def _judge(self, slots: Tensor, frames: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        state = self._slots
-        before = state.steps_left[slots]
         if self._reward is None:
-            return torch.zeros_like(before), torch.zeros_like(before, dtype=torch.bool)
-        grounding = self._reward.grounding
-        seen = (state.tasks[slots], grounding.parts(frames), state.first_parts[slots], states)
-        steps_left, logits = self._reward(grounding.relate(*(part.double() for part in seen)))
-        state.steps_left[slots] = steps_left.float()
-        return step_reward(before, state.steps_left[slots], logits > 0), logits > 0
+            nothing = torch.zeros_like(slots, dtype=torch.float32)
+            return nothing, nothing.bool()
+        memories = self._slots.memories
+        rewards, success, memories[slots] = self._reward.step(memories[slots], frames, states)
+        return rewards, success
 
     def _observations(self, canvases: Pixels, states: Floats) -> Observations:
         pixels = split_canvas(canvases, self.spec.cameras)
@@ -150,9 +165,34 @@ class Simulator:
 
 
 def load_simulator(
-    world: str | Path, *, steps: int | None = None, guidance: float = 1.0, device: str | None = None
+    world: str | Path,
+    *,
+    steps: int | None = None,
+    guidance: float = 1.0,
+    device: str | None = None,
+    reward: str | Path | RewardFunction | None = None,
 ) -> Simulator:
-    loaded, reward_folder = World.load(world), locate(world) / REWARD_FOLDER
-    reward = StepsReward.load(reward_folder) if reward_folder.exists() else None
+    """`reward` takes the place of the world's own. It may run code, so no client may choose it."""
+    loaded, own = World.load(world), locate(world) / REWARD_FOLDER
+    if reward is None and own.exists():
+        reward = own
+    judge = None if reward is None else load_reward(reward, loaded.view)
+    if judge:
+        _try_out(judge, loaded)
     sampling = Sampling(loaded.steps if steps is None else steps, guidance)
-    return Simulator(loaded, reward, sampling, pick_device(device))
+    return Simulator(loaded, judge, sampling, pick_device(device))
+
+
+@torch.inference_mode()
+def _try_out(reward: Reward, world: World) -> None:
+    """Refuse a reward that does not suit the world now, rather than at some client's first step."""
+    ours, theirs = ((list(v.cameras.items()), v.state_dim) for v in (world.view, reward.view))
+    if ours != theirs:
+        raise ValueError(
+            f"The reward takes cameras and state values {theirs}, but the world gives {ours}. "
+            "Learn it with `worldsim reward DATA --world WORLD`."
+        )
+    starts = world.starts
+    frames, states = torch.tensor(starts.frames[:1]), torch.tensor(starts.states[:1])
+    memory = reward.begin([str(starts.instructions[0])], frames, frames, states)
+    reward.step(memory, frames, states)

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 
 from worldsim.data.view import View, canvas_shape
-from worldsim.grounding.language import TASK_SPLIT
-from worldsim.grounding.parts import PART_FEATURES, PARTS
 from worldsim.model.context import Context
 from worldsim_client.backend import HISTORY
 
@@ -18,12 +16,10 @@ class Slots:
     actions: Tensor
     states: Tensor
     keys: Tensor  # Each seeds its episode's next step.
-    tasks: Tensor  # The instruction, as the reward read it.
-    first_parts: Tensor  # The first frame, as the reward saw it.
-    steps_left: Tensor  # The reward's latest estimate.
+    memories: Tensor  # What the reward keeps of each episode.
 
     @classmethod
-    def empty(cls, view: View, count: int, device: torch.device) -> "Slots":
+    def empty(cls, view: View, memory_width: int, count: int, device: torch.device) -> "Slots":
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(count, *shape, dtype=dtype, device=device)
 
@@ -32,9 +28,7 @@ class Slots:
             zeros(HISTORY, len(view.action_low)),
             zeros(HISTORY, view.state_dim),
             zeros(dtype=torch.long),
-            zeros(sum(TASK_SPLIT)),
-            zeros(PARTS, PART_FEATURES),
-            zeros(),
+            zeros(memory_width),
         )
 
     def __len__(self) -> int:
@@ -44,6 +38,13 @@ class Slots:
         return Slots(
             *(torch.cat([tensor, torch.zeros_like(tensor)]) for tensor in vars(self).values())
         )
+
+    def saved(self, slots: Tensor) -> "Slots":
+        return Slots(*(tensor[slots] for tensor in vars(self).values()))
+
+    def restore(self, slots: Tensor, saved: "Slots") -> None:
+        for name, tensor in vars(self).items():
+            tensor[slots] = getattr(saved, name)
 
     def context(self, slots: Tensor) -> Context:
         return Context(

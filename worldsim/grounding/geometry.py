@@ -1,0 +1,95 @@
+"""The grounding for a few flat colours on a plain ground.
+
+It looks at the scene from the subject, facing the goal. What is learned about pushing one block
+one way then holds for every block and direction, which is why a few hundred episodes suffice.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from worldsim.data.view import View, canvas_shape
+from worldsim.grounding.language import GIST, TASK_SPLIT, Language
+from worldsim.grounding.network import Aim, Grounding, Situation
+from worldsim.grounding.parts import PART_FEATURES, PARTS, Parts
+from worldsim.training.scaling import Scaler
+
+NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
+OTHERS, LAYOUT = 24, 8
+RELATIONS = 5
+
+
+class PartsGrounding(Grounding):
+    parts: Parts
+    task_width = sum(TASK_SPLIT)
+
+    def __init__(self, view: View, text_encoder: str | None, takes_sides: bool) -> None:
+        """A policy must pick a way round things, while a reward must not jump between sides."""
+        super().__init__()
+        self._takes_sides = takes_sides
+        self.parts = Parts(*canvas_shape(view.cameras))
+        self.language = Language(text_encoder)
+        self.states = Scaler(view.state_dim)
+        self.others = nn.Sequential(nn.Linear(6, OTHERS), nn.ReLU(), nn.Linear(OTHERS, OTHERS))
+        self.layout = nn.Sequential(nn.Linear(PARTS * PART_FEATURES, LAYOUT), nn.Dropout(0.5))
+        self.width = 5 * RELATIONS + 2 + OTHERS + GIST + LAYOUT + view.state_dim
+
+    def tokenise(self, texts: Sequence[str]) -> Tensor:
+        return self.language.words.tokenise(texts)
+
+    def read(self, tokens: Tensor) -> Tensor:
+        return self.language(tokens, self.parts.mobility > 0)
+
+    def robot(self) -> Tensor:
+        """Weights on the parts. The robot is whatever moves most."""
+        mobility = self.parts.mobility
+        return (20 * mobility / (mobility.max() + 1e-9)).softmax(0)
+
+    def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
+        subjects, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
+        places = parts[..., :2]
+        roles = torch.stack(
+            [subjects, references, self.robot().to(subjects).expand_as(subjects)], 1
+        )
+        subject, reference, robot = (roles @ places).unbind(1)
+        subject_start, reference_start, _ = (roles @ first[..., :2]).unbind(1)
+        goal = offset + (
+            anchors[..., None] * torch.stack([subject, subject_start, reference], 1)
+        ).sum(1)
+
+        # Close to the goal its direction swings wildly, and that gradient would drown all others.
+        way = goal - subject
+        way = way.detach().lerp(way, (_length(way.detach()) / (1.5 * NEAR)).clamp(max=1))
+        forward = way / _length(way)
+        sideways = torch.stack([-forward[:, 1], forward[:, 0]], 1)
+        # Mirrored scenes are the same problem, so sideways is always towards the robot.
+        side = ((robot - subject) * sideways).sum(1, keepdim=True) / NEAR
+        mirror = 1 - 2.0 * (side < 0) if self._takes_sides else (3 * side).tanh()
+        axes = torch.stack([forward, mirror * sideways], 1)
+
+        ends = torch.stack([robot, goal, reference, subject_start, reference_start], 1)
+        origins = torch.stack([subject, subject, subject, subject, reference], 1)
+        relations = (ends - origins) @ axes.mT / NEAR
+        lengths = _length((ends - origins) / NEAR)
+        local = torch.cat(
+            [relations / (1 + lengths), (2 * lengths - 2).tanh(), lengths / 2, (-lengths).exp()], 2
+        )
+
+        from_subject, from_robot = ((places - end[:, None]) / NEAR for end in (subject, robot))
+        gaps = torch.cat([_length(from_subject), _length(from_robot)], 2)
+        bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
+        nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
+        others = (
+            nearness
+            * self.others(torch.cat([from_subject @ axes.mT, from_robot @ axes.mT, gaps], 2))
+        ).sum(1)
+
+        towards_edge = (axes @ subject[..., None].pow(3))[..., 0]
+        layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))
+        features = [local.flatten(1), towards_edge, others, gist, layout, self.states(states)]
+        return Situation(torch.cat(features, 1), Aim(axes, subjects, goal))
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return (vectors.square().sum(-1, keepdim=True) + 1e-4).sqrt()

@@ -1,0 +1,31 @@
+"""Finding the reward that a user names."""
+
+from pathlib import Path
+
+from worldsim.data.view import View
+from worldsim.rewards.function import FunctionReward, RewardFunction, import_function
+from worldsim.rewards.learned import LearnedReward
+from worldsim.rewards.recorded import RecordedReward
+from worldsim.rewards.reward import Reward
+from worldsim.rewards.steps import StepsReward
+from worldsim.storage import read_manifest, reading
+
+METHODS: dict[str, type[LearnedReward]] = {
+    reward.method: reward for reward in (StepsReward, RecordedReward)
+}
+
+
+def load_reward(name: str | Path | RewardFunction, view: View) -> Reward:
+    """A learned reward's folder, or a function or its name, which gets observations at `view`.
+
+    Nothing that is stored can name a function.
+    """
+    if callable(name):
+        return FunctionReward(name, view)
+    folder = Path(name).expanduser()
+    if isinstance(name, str) and ":" in name and not folder.is_dir():
+        return FunctionReward(import_function(name), view)
+    manifest = read_manifest(folder, "reward")
+    with reading(folder):
+        method = METHODS[manifest["method"]]
+    return method.load(folder)
