@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from toy_envs import Dot, record
+from toy_tasks import Detour, demonstrate
 from worldsim.data.corpus import load_corpus
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.recorded import recorded_rewards
+from worldsim.rewards.steps import STEP_REWARD
 from worldsim.rewards.wrapper import Rewarded
 from worldsim.simulator.simulator import load_simulator
 from worldsim_server.server import running
@@ -46,6 +48,16 @@ def test_recorded_rewards_are_learned_in_their_own_units(cli, tmp_path):
     truth.reset(seed=0), learned.reset(seed=0)
     true, predicted = (np.array([envs.step(a)[1] for a in actions]) for envs in (truth, learned))
     assert np.abs(true - predicted).mean() < 0.2 * true[true > 0].std()
+
+
+def test_steps_to_success_are_learned_by_keypoints(cli, tmp_path):
+    data, out = demonstrate(Detour(), tmp_path / "data", 4), tmp_path / "reward"
+    cli("reward", data, "--out", out, "--vision", "keypoints", "--updates", 120, "--minutes", 10)
+    envs = Rewarded(gym.vector.SyncVectorEnv([Detour] * 2), load_reward(out, None))
+    envs.reset(seed=0)
+    expert = envs.unwrapped.envs[0].expert
+    moving, still = sum(envs.step(np.array([expert(), [0, 0]]))[1] for _ in range(Detour.steps))
+    assert moving > 4 * STEP_REWARD and still == pytest.approx(0, abs=1e-5)
 
 
 def test_rewards_add_up_at_a_lower_rate_and_stay_with_their_frames(tmp_path):

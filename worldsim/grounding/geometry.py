@@ -22,6 +22,7 @@ RELATIONS = 5
 
 class PartsGrounding(Grounding):
     parts: Parts
+    language: Language
     task_width = sum(TASK_SPLIT)
 
     def __init__(self, view: View, text_encoder: str | None, takes_sides: bool) -> None:

@@ -53,7 +53,7 @@ def make_words(width: int, encoder: str | None) -> HashedWords | EncodedWords:
 
 def present(tokens: Tensor) -> Tensor:
     """(n, words, 1): false for padding."""
-    return (tokens != 0).any(2, keepdim=True)
+    return tokens[..., :1] != 0
 
 
 @lru_cache(maxsize=65536)

@@ -52,7 +52,8 @@ def clone(
         picks = acted[torch.randint(len(acted), (batch,))]
         situation = network.grounding(lessons.percepts(picks))
         (chunks, logits), wanted = network(situation), targets[picks]
-        means, losses = chunks[:, 0], {}
+        means = chunks[:, 0]
+        losses: Losses = {}
         if network.modes > 1:
             means, losses = _nearest(chunks, logits, wanted)
         # Exploration in RL starts as wide as the demonstrations are unpredictable.

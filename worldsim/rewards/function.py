@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from worldsim.data.view import View, split_canvas
-from worldsim.rewards.reward import Reward, RewardError
+from worldsim.rewards.errors import RewardError
+from worldsim.rewards.reward import Reward
 from worldsim_client.spaces import (
     INSTRUCTION_BYTES,
     decode_instruction,

@@ -10,10 +10,6 @@ from torch import Tensor
 from worldsim.data.view import View
 
 
-class RewardError(ValueError):
-    """A reward could not judge a step. The simulator has taken that step back."""
-
-
 class Reward(ABC):
     """Judges a batch of episodes from uint8 canvases at `view`, and robot states.
 

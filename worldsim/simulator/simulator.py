@@ -16,9 +16,10 @@ from worldsim.model.noise import next_keys
 from worldsim.model.pipeline import Sampling
 from worldsim.model.runners import fastest_runner
 from worldsim.model.world import REWARD_FOLDER, World
+from worldsim.rewards.errors import RewardError
 from worldsim.rewards.function import RewardFunction
 from worldsim.rewards.loading import load_reward
-from worldsim.rewards.reward import Reward, RewardError
+from worldsim.rewards.reward import Reward
 from worldsim.simulator.executors import SPARE_SLOT, CpuExecutor, CudaExecutor, Executor
 from worldsim.simulator.slots import Slots
 from worldsim.storage import locate
