@@ -1,52 +1,32 @@
-import io
 import json
 import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import av
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
 
+from test_read_support import (
+    POINTER,
+    REAL,
+    assert_paired,
+    encoded,
+    needs_real,
+    numbers_on,
+    write_video,
+)
 from worldsim.data.formats import open_dataset
 from worldsim.data.summary import summarise
 
-REAL = Path(__file__).parents[2] / "shared/data"
 TOP = "observation.images.top"
 TABLE = "data/chunk-000/episode_000001.parquet"
 VIDEO = f"videos/chunk-000/{TOP}/episode_000001.mp4"
-POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
-
-
-def numbered(number, shape=(64, 96)):
-    """Eight stripes that spell a number in binary, red for one, which survives lossy codecs."""
-    frame = np.zeros((*shape, 3), np.uint8)
-    frame[..., 0] = 255 * np.repeat(np.unpackbits(np.uint8(number)), shape[1] // 8)
-    return frame
-
-
-def numbers_on(frames):
-    stripes = frames[..., 0].mean(axis=1).reshape(len(frames), 8, -1).mean(axis=2)
-    return np.packbits(stripes > 128, axis=1)[:, 0].tolist()
-
-
-def write_video(path, numbers, codec="libx264", shape=(64, 96)):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(path, "w", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream(codec, rate=10, height=shape[0], width=shape[1])
-        for number in numbers:
-            frame = av.VideoFrame.from_ndarray(numbered(number, shape), "rgb24")
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
 
 
 def png(number):
-    Image.fromarray(numbered(number)).save(encoded := io.BytesIO(), "png")
-    return {"bytes": encoded.getvalue(), "path": None}
+    return {"bytes": encoded(number, "png"), "path": None}
 
 
 def usual_columns(numbers):
@@ -115,9 +95,9 @@ def with_column(name, values):
 
 def assert_refused(root, message):
     """Both ways of reading notice the fault."""
-    for read in (summarise, lambda dataset: dataset.episode(1)):
+    for read in ("skim", "episode"):
         with pytest.raises(ValueError, match=message):
-            read(open_dataset(root))
+            getattr(open_dataset(root), read)(1)
 
 
 @pytest.fixture
@@ -134,9 +114,7 @@ def test_each_action_follows_the_frame_with_its_number(tmp_path, dtype, codec):
     assert dataset.info.cameras == {"top": (64, 96)}
     assert (dataset.info.action_dim, dataset.info.state_dim, dataset.info.fps) == (2, 3, 10)
     episode = dataset.episode(1)
-    assert numbers_on(episode.frames["top"]) == list(range(120, 130))
-    assert episode.states[:, 0].tolist() == list(range(120, 130))
-    assert episode.actions[:, 0].tolist() == list(range(120, 129))
+    assert_paired(episode, 120, 10)
     assert (episode.instruction, episode.success, episode.rewards) == ("task 12", None, None)
     assert summarise(dataset).frames == 13
 
@@ -177,6 +155,7 @@ def test_depth_maps_are_not_cameras(root):
         (lambda ns: {"action.xy": [[n, 2] for n in ns], "action.grip": [9] * len(ns)}, [10, 2, 9]),
         (lambda ns: {"action.grip": [9] * len(ns), "action": ns}, [10]),
         (lambda ns: {"actions": [[[n, 1], [2, 3]] for n in ns]}, [10, 1, 2, 3]),
+        (lambda ns: {"action": [[[n + k, 1] for k in range(4)] for n in ns]}, [10, 1]),
         (lambda ns: {}, None),
     ],
 )
@@ -200,6 +179,14 @@ def test_success_and_rewards_are_read(tmp_path, column, first, step):
     assert dataset.episode(1).rewards.tolist() == list(range(10, 19))
 
 
+def test_a_column_of_small_integers_is_a_discrete_action(tmp_path):
+    write_dataset(tmp_path, columns=lambda ns: {"action": [n % 2 + n // 10 for n in ns]})
+    edit_info(tmp_path, features={"action": {"dtype": "int64"}, TOP: {"dtype": "video"}})
+    dataset = open_dataset(tmp_path)
+    assert dataset.episode(0).actions.tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]
+    assert (dataset.info.action_low, dataset.info.action_high) == ((0, 0, 0), (1, 1, 1))
+
+
 def test_v20_reads_and_tasks_may_come_from_the_episode_list(root):
     edit_info(root, codebase_version="v2.0")
     (root / "meta/tasks.jsonl").unlink()
@@ -207,8 +194,9 @@ def test_v20_reads_and_tasks_may_come_from_the_episode_list(root):
     assert open_dataset(root).episode(0).instruction == "later"
 
 
-def test_a_download_of_chosen_episodes_opens_with_a_warning(root, caplog):
-    for file in root.rglob("episode_000000.*"):
+@pytest.mark.parametrize("absent", ["*", "mp4", "parquet"])
+def test_a_partial_download_opens_with_a_warning(root, caplog, absent):
+    for file in root.rglob(f"episode_000000.{absent}"):
         file.unlink()
     assert numbers_on(open_dataset(root).episode(0).frames["top"])[0] == 10
     assert "lacks 1 of 2 episodes" in caplog.text
@@ -232,12 +220,10 @@ def test_unequal_rows_and_frames_are_refused_with_both_counts(tmp_path, frames):
         (TABLE, lambda good: good[:-20], "footer"),
         (TABLE, lambda good: b"", "footer"),
         (TABLE, lambda good: POINTER, "Git LFS pointer"),
-        (TABLE, None, "missing"),
         (VIDEO, lambda good: POINTER, "Git LFS pointer"),
         (VIDEO, lambda good: good[:100], "cut short|no video"),
         (VIDEO, lambda good: good[:-200], r"cut short|has \d frames"),
         (VIDEO, lambda good: b"ffconcat version 1.0\nfile episode_000000.mp4\n", "not a video"),
-        (VIDEO, None, "missing"),
         ("meta/info.json", lambda good: good[:50], "Restore"),
         ("meta/episodes.jsonl", lambda good: good * 2, "twice"),
         ("meta/episodes.jsonl", None, "missing"),
@@ -269,7 +255,7 @@ def test_a_bad_table_is_named_with_its_cause(root, change, cause):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"codebase_version": "v3.0"}, "v3.0 dataset.*only v2.0 and v2.1"),
+        ({"codebase_version": "v1.6"}, "v1.6 dataset.*reads v2.0, v2.1, v3.0"),
         ({"fps": 0}, "fps"),
         ({"features": None}, "'features' is missing"),
         ({"features": {}}, "no video or image"),
@@ -306,7 +292,7 @@ def test_metadata_without_data_says_what_is_missing(root):
     assert_refused(root, "no episodes")
 
 
-@pytest.mark.skipif(not REAL.is_dir(), reason="needs the real recordings in ../shared/data")
+@needs_real
 @pytest.mark.parametrize(
     ("name", "first", "episodes", "frames", "cameras"),
     [

@@ -1,21 +1,45 @@
 """`worldsim inspect`: say what a dataset holds."""
 
 import argparse
-import json
 from dataclasses import asdict
+from pathlib import Path
 
+from worldsim import storage
+from worldsim.cli.output import report, say
 from worldsim.data.formats import open_dataset
+from worldsim.data.sheet import contact_sheet
 from worldsim.data.summary import Summary, summarise
+
+_FAULTS_SHOWN = 10
 
 
 def run(args: argparse.Namespace) -> None:
-    summary = summarise(open_dataset(args.data))
-    print(json.dumps(asdict(summary)) if args.json else _as_text(summary))
+    if args.sheet:
+        _check_sheet(args.sheet, args.overwrite)
+    dataset = open_dataset(args.data, warn=False)
+    summary = summarise(dataset)
+    readable = [index for index in range(len(dataset)) if index not in summary.unreadable]
+    if readable:
+        report(args, asdict(summary), _as_text(summary))
+    if readable and args.sheet:
+        with storage.atomic_file(args.sheet) as staged:
+            contact_sheet(dataset, readable).save(staged)
+        say(f"Wrote {args.sheet}")
+    if faults := list(summary.unreadable.values()):
+        raise ValueError(f"{len(faults)} of {len(dataset)} episodes cannot be read. {faults[0]}")
+
+
+def _check_sheet(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise ValueError(f"--sheet is {path}. Give it a name that ends in .png or .jpg.")
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise ValueError(f"{path} already exists. Choose another --sheet, or pass --overwrite.")
 
 
 def _as_text(summary: Summary) -> str:
     minutes = summary.frames / summary.fps / 60
     success = f"{summary.successes:,} of {summary.flagged:,} flagged" if summary.flagged else None
+    faults = list(dict.fromkeys(summary.unreadable.values()))[:_FAULTS_SHOWN]
     sections = {
         "dataset": [f"{summary.path} ({summary.format})"],
         "episodes": [f"{summary.episodes:,}, of {summary.shortest} to {summary.longest} frames"],
@@ -24,10 +48,12 @@ def _as_text(summary: Summary) -> str:
         "state": [_dimensions(summary.state_dim)],
         "actions": [_dimensions(summary.action_dim), *_action_ranges(summary)],
         "successes": [success or "not recorded"],
+        "rewards": [f"in {summary.rewarded:,} episodes" if summary.rewarded else "not recorded"],
         "instructions": [
             f"{summary.distinct_instructions:,} distinct" if summary.instructions else "none",
             *(f"{count:,} x {text!r}" for text, count in summary.instructions.items()),
         ],
+        "problems": [*summary.problems, *faults] or ["none"],
     }
     return "\n".join(
         f"{'' if row else title:<14}{line}"

@@ -41,9 +41,15 @@ class Dataset(ABC):
     path: Path
     info: DatasetInfo
     lengths: Sequence[int]  # Frames in each episode, known without decoding any.
+    missing: Sequence[str] = ()  # The names of episodes that are listed, but not on disk.
+    problems: Sequence[str] = ()  # What was left out or assumed, which its user should know.
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def name(self, index: int) -> str:
+        """What the source calls this episode: a number, or a file's or a group's name."""
+        return str(index)
 
     @abstractmethod
     def episode(self, index: int, cameras: Cameras | None = None) -> Episode:

@@ -32,23 +32,38 @@ class Summary:
     successes: int | None
     distinct_instructions: int
     instructions: dict[str, int]  # The commonest, with how many episodes have each.
+    rewarded: int  # Episodes with recorded rewards.
+    missing: int  # Episodes that are listed, but not on disk.
+    unreadable: dict[int, str]  # Why, by the episode's position.
+    problems: list[str]  # What was left out or assumed, or looks wrong.
 
 
 def summarise(dataset: Dataset) -> Summary:
-    """Raises `ValueError` at the first file that is missing or damaged."""
+    """An episode that cannot be read is listed in `unreadable`, and the rest still count."""
     info = dataset.info
     least, most = np.full(info.action_dim, np.inf), np.full(info.action_dim, -np.inf)
     outcomes: Counter[bool | None] = Counter()
     instructions: Counter[str] = Counter()
+    unreadable, rewarded = {}, 0
     for index in tqdm(range(len(dataset)), "inspect", unit="episode", leave=False, delay=2):
-        episode = dataset.skim(index)
+        try:
+            episode = dataset.skim(index)
+        except ValueError as error:
+            unreadable[index] = str(error)
+            continue
+        rewarded += episode.rewards is not None
         outcomes[episode.success] += 1
         if episode.instruction:
             instructions[episode.instruction] += 1
         if episode.actions is not None and len(episode.actions):
             least = np.minimum(least, episode.actions.min(axis=0))
             most = np.maximum(most, episode.actions.max(axis=0))
-    has_actions, flagged = np.isfinite(least).any(), len(dataset) - outcomes[None]
+    has_actions, flagged = np.isfinite(least).any(), outcomes[True] + outcomes[False]
+    problems = list(dataset.problems)
+    if constant := np.flatnonzero(least == most).tolist():
+        problems.append(f"These action dimensions never change: {constant}.")
+    if stills := sum(length < 2 for length in dataset.lengths):
+        problems.append(f"{stills} of {len(dataset)} episodes have one frame, and show no step.")
     return Summary(
         path=str(dataset.path),
         format=info.format,
@@ -69,4 +84,8 @@ def summarise(dataset: Dataset) -> Summary:
         successes=outcomes[True] if flagged else None,
         distinct_instructions=len(instructions),
         instructions=dict(instructions.most_common(COMMONEST)),
+        rewarded=rewarded,
+        missing=len(dataset.missing),
+        unreadable=unreadable,
+        problems=problems,
     )
