@@ -107,6 +107,14 @@ def test_an_edit_that_keeps_size_and_date_is_noticed(tmp_path):
         load_corpus([data])
 
 
+def test_flags_beside_a_single_file_are_noticed(tmp_path):
+    data = tmp_path / "episode_0.npz"
+    np.savez(data, frames=np.zeros((5, 32, 32, 3), np.uint8), actions=np.ones((4, 2)))
+    assert load_corpus([data]).tracks[0].success is None
+    (tmp_path / "Success.csv").write_text("episode,success\n0,no\n")
+    assert load_corpus([data]).tracks[0].success is False
+
+
 def test_linked_folders_are_watched_and_hidden_ones_are_not(tmp_path, reads):
     data = write(tmp_path / "data")
     for folder in (tmp_path / "videos", data / ".git"):

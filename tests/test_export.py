@@ -91,6 +91,31 @@ def test_a_row_holds_a_frame_and_the_action_that_leaves_it(exported):
         np.testing.assert_allclose(shown, GREY * np.arange(ROWS), atol=3)
 
 
+@pytest.mark.parametrize(("fps", "action_dim"), [(10, 2), (29.97, 1)])
+def test_an_export_reads_back_as_it_was(tmp_path, cli, fps, action_dim):
+    cli("export", numbered(tmp_path / "data", fps, action_dim), "--out", tmp_path / "out")
+    before, after = open_dataset(tmp_path / "data"), open_dataset(tmp_path / "out")
+    assert (after.info.format, after.info.fps) == ("lerobot-v3.0", fps)
+    assert (list(after.lengths), list(after.problems)) == (before.lengths, [])
+    for index in range(len(before)):
+        old, new = vars(before.episode(index)), vars(after.episode(index))
+        for a, b in zip(old["frames"].values(), new["frames"].values(), strict=True):
+            np.testing.assert_allclose(b.astype(int), a, atol=3)
+        np.testing.assert_equal(new | {"frames": None}, old | {"frames": None})
+
+
+def test_what_is_not_recorded_is_not_invented(tmp_path, cli):
+    flags = [True, None, False]
+    with StoreWriter(tmp_path / "data", DatasetInfo(FORMAT, {"top": (8, 8)}, 10, 0, 0)) as writer:
+        for flag in flags:
+            writer.add(Episode({"top": np.zeros((2, 8, 8, 3), np.uint8)}, success=flag))
+    cli("export", tmp_path / "data", "--out", tmp_path / "out")
+    after = open_dataset(tmp_path / "out")
+    episodes = [after.episode(index) for index in range(3)]
+    assert [episode.success for episode in episodes] == flags
+    assert all(e.actions is e.states is e.rewards is None for e in episodes)
+
+
 def test_statistics_cover_the_whole_dataset(exported):
     stats = json.loads((exported / "meta/stats.json").read_text())
     for name in ("min", "max", "mean", "std"):

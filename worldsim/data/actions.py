@@ -18,18 +18,19 @@ def relative_dimensions(episodes: Iterable[Episode], action_dim: int) -> tuple[b
     Where it follows neither, a target is told by how little it varies from one step to the next.
     One-hot choices count as motions, so that at a lower rate each becomes how often it was made.
     """
-    values, changes, is_one_hot = _Moments(), _Moments(), action_dim > 1
+    values, changes, is_binary, ones = _Moments(), _Moments(), True, set[float]()
     for episode in episodes:
         actions, states = episode.actions, episode.states
         if actions is None or len(actions) < 2:
             continue
-        is_one_hot &= bool(np.isin(actions, (0, 1)).all() and (actions.sum(1) == 1).all())
+        if is_binary := is_binary and bool(np.isin(actions, (0, 1)).all()):
+            ones.update(actions.sum(1).tolist())
         moves = [] if states is None else [states[1:], np.diff(states, axis=0)]
         values.add(np.hstack([actions, *moves]))
         changes.add(np.diff(actions, axis=0))
     if not values.count:
         return (False,) * action_dim
-    if is_one_hot:
+    if is_binary and len(ones) == 1 and 0 < min(ones) < action_dim:  # One choice a row, or several.
         return (True,) * action_dim
     as_target, as_motion = _following(values.correlations(), action_dim)
     is_jumpy = changes.spread() > 0.3 * values.spread()[:action_dim] + 1e-6

@@ -6,15 +6,17 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from worldsim.data import success
 from worldsim.data.cache import Entry, Shapes, Write, cache_folder, cached
 from worldsim.data.episodes import Cameras, Dataset, Episode
+from worldsim.data.readers import settings
 from worldsim.data.view import canvas_shape, fit_canvas, matched_cameras
 from worldsim_client.backend import Pixels
 
@@ -122,14 +124,26 @@ def _fingerprint(episode: Episode, canvases: Pixels) -> str:
 
 
 def _stamp(path: Path) -> str:
-    """Changes when any file at or under `path` does, even if its size and date are put back."""
+    """Changes when any of a dataset's files does, even if its size and date are put back."""
     digest = hashlib.blake2b()
-    for file in _files(path.resolve(), {cache_folder()}):
+    for file in chain(_files(path.resolve(), {cache_folder()}), _companions(path)):
         with suppress(OSError):  # A broken link holds no data.
             status = file.stat()
             facts = (str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             digest.update(ascii(facts).encode())
     return digest.hexdigest()
+
+
+def _companions(path: Path) -> list[Path]:
+    """What is read from beside a single file or zarr store: its flags, settings and actions."""
+    if path.is_dir() and path.suffix != ".zarr":
+        return []
+    return sorted(
+        file
+        for file in path.parent.resolve().iterdir()
+        if file.is_file()
+        and (file.stem == path.stem or file.name.casefold() in (success.NAME, settings.NAME))
+    )
 
 
 def _files(path: Path, visited: set[Path]) -> Iterator[Path]:

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from worldsim.data import success
 from worldsim.data.episodes import Dataset, Episode
 from worldsim.data.export_stats import Stats, column_stats, frame_stats, merged
 from worldsim.data.export_video import VideoFile, video_feature
@@ -63,7 +64,7 @@ class _Writer:
         self.episodes = self._rows = self._files = 0
         self._dataset, self._folder, self._fps = dataset, folder, float(dataset.info.fps)
         self._cameras = _camera_keys(dataset)
-        self._labels = _recorded_labels(dataset)
+        self._labels, self._flags = _recorded_labels(dataset)
         self._features: dict[str, Any] = {}
         self._tasks: dict[str, int] = {}
         self._stats: dict[str, Stats] = {}
@@ -154,6 +155,9 @@ class _Writer:
             text = json.dumps(content, indent=1, default=np.ndarray.tolist)
             self._path(f"meta/{name}.json").write_text(text + "\n", encoding="utf-8")
         pq.write_table(_task_table(list(self._tasks)), self._path("meta/tasks.parquet"))
+        if self._flags and "success" not in self._labels:
+            lines = (f"{index},{int(flag)}\n" for index, flag in self._flags.items())
+            self._path(success.NAME).write_text("episode,success\n" + "".join(lines))
 
     def _path(self, name: str) -> Path:
         path = self._folder / name
@@ -173,19 +177,23 @@ def _camera_keys(dataset: Dataset) -> dict[str, str]:
     return keys
 
 
-def _recorded_labels(dataset: Dataset) -> dict[str, int]:
-    """The width of each `Episode` field that is recorded. Every row must have the same columns."""
-    widths = {"actions": dataset.info.action_dim, "states": dataset.info.state_dim}
-    counts = dict.fromkeys([*widths, "rewards", "success"], 0)
+def _recorded_labels(dataset: Dataset) -> tuple[dict[str, int], dict[int, bool]]:
+    """The width of each `Episode` field that gets a column, and the success flags by episode."""
+    widths = {"actions": dataset.info.action_dim, "states": dataset.info.state_dim, "rewards": 1}
+    counts, flags = dict.fromkeys(widths, 0), {}
     for index in range(len(dataset)):
         episode = dataset.episode(index, {})
         for field in counts:
             counts[field] += getattr(episode, field) is not None
+        if episode.success is not None:
+            flags[index] = episode.success
     for field, count in counts.items():
         if 0 < count < len(dataset):
             lacking = len(dataset) - count
             _log.warning("%d episodes record no %s, and are written with zeros.", lacking, field)
-    return {field: widths.get(field, 1) for field, count in counts.items() if count}
+    widths = {field: width for field, width in widths.items() if counts[field]}
+    # A column cannot say "unknown", and would call an episode without a flag a failure.
+    return widths | ({"success": 1} if len(flags) == len(dataset) else {}), flags
 
 
 def _label_columns(episode: Episode, length: int, widths: Mapping[str, int]) -> Columns:
