@@ -1,6 +1,7 @@
 """`success.csv`: which episodes succeeded, as a user typed it."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -106,6 +107,7 @@ def _spellings(names: Sequence[str]) -> list[Mapping[str, list[str]]]:
 
 
 def _keys(name: str) -> tuple[str, str, str]:
+    name = unicodedata.normalize("NFKC", name)  # As the table's text is.
     whole = _EXTENSION.sub("", name.casefold().replace("\\", "/"))
     last = whole.rpartition("/")[2]
     number = re.search(r"([0-9]+)[^0-9]*$", whole)
