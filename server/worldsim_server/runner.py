@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from worldsim.rewards.errors import RewardError
 from worldsim.simulator.engine import Engine
 from worldsim_client.backend import Floats, Indices, Observations, StepResult
 from worldsim_server.scheduler import Scheduler
@@ -77,6 +78,9 @@ class Runner:
                 np.concatenate([step.slots for step in steps]),
                 np.concatenate([step.actions for step in steps]),
             )
+        except RewardError as error:
+            # The step was taken back, so each client tries alone and only the culprit is refused.
+            return [error] if len(steps) == 1 else [self._run([step])[0] for step in steps]
         except ValueError as error:
             # The input was checked, and a refusal would promise that no episode had changed.
             raise RuntimeError("The engine failed in the middle of a step.") from error
