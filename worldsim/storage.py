@@ -40,7 +40,7 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: str | Path) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one message that names it."""
     try:
         yield

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from worldsim.model.presets import DEFAULT_VAE, PRESETS
+
 
 def _number(kind: type, what: str, accepts: Callable[[float], bool]) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
@@ -108,8 +110,12 @@ def _train(parser: ArgumentParser) -> None:
     _output(parser, "WORLD")
     parser.add_argument("--init", metavar="WORLD", help="start from this world")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    parser.add_argument("--preset", choices=PRESETS, help="default: small, or base on a GPU")
     parser.add_argument(
-        "--preset", choices=("tiny", "small", "base"), help="default: small, or base on a GPU"
+        "--vae", metavar="NAME", help=f"work in its latents (default for large: {DEFAULT_VAE})"
+    )
+    parser.add_argument(
+        "--weights", type=POSITIVE, nargs="+", help="each dataset's share of the training"
     )
     _view(parser)
     _device(parser)

@@ -12,7 +12,7 @@ from worldsim_client.backend import HISTORY
 class Context:
     """The recent past of n episodes, oldest first. A short past repeats its oldest frame."""
 
-    frames: Tensor  # (n, HISTORY, height, width, 3) uint8 canvases
+    frames: Tensor  # (n, HISTORY, height, width, channels) uint8: canvases, or their latents
     actions: Tensor  # (n, HISTORY, action_dim), leaving each frame; NaN marks a missing action
     states: Tensor  # (n, HISTORY, state_dim)
 
@@ -51,5 +51,5 @@ def recall(
 
 
 def stacked(frames: Tensor) -> Tensor:
-    """(n, frames, height, width, 3) with the frames joined along the channels."""
+    """(n, frames, height, width, channels) with the frames joined along the channels."""
     return frames.permute(0, 2, 3, 1, 4).flatten(3)

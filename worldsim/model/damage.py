@@ -10,7 +10,7 @@ DENTS = 3
 
 
 def damage(pictures: Tensor) -> Tensor:
-    count, _, height, width = pictures.shape
+    count, colours, height, width = pictures.shape
     device = pictures.device
 
     def uniform(*shape: int) -> Tensor:
@@ -35,5 +35,5 @@ def damage(pictures: Tensor) -> Tensor:
     spoiled = (warp(pictures, flow + doubt) + warp(pictures, flow - doubt)) / 2
     blurred = functional.avg_pool2d(spoiled, 3, 1, 1, count_include_pad=False)
     spoiled = spoiled.lerp(blurred, 0.8 * uniform(1) ** 2)
-    stains = 0.1 * uniform(1) ** 3 * ripples(3, 4)
+    stains = 0.1 * uniform(1) ** 3 * ripples(colours, 4)
     return spoiled + stains + 0.05 * uniform(1) ** 2 * torch.randn_like(spoiled)

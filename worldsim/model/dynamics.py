@@ -1,87 +1,148 @@
 """The world model's weights: its networks, and the statistics that scale their inputs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import torch
 from diffusers.configuration_utils import ConfigMixin, register_to_config
 from diffusers.models.modeling_utils import ModelMixin
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from worldsim.model.context import Context
-from worldsim.model.layers import to_picture
 from worldsim.model.networks import PLACE_CHANNELS, Denoiser, Scout
+from worldsim.model.things.networks import Things
 from worldsim.training.scaling import Scaler
 from worldsim_client.backend import HISTORY
 
+POSE = 0.25  # Played down, since poses let a model learn its few episodes by heart.
 NOISE_SHIFT = 3.0  # Which way things go is settled at high noise, so spend more steps there.
-CHANGE_LOGIT = -3.5  # A cell is redrawn if it has a 3% chance to change: a miss tears an object.
+CHANGE_LOGIT = -3.5  # A cell is redrawn if it has a 3% chance to need it: a miss tears things.
 
 
-@dataclass(frozen=True)
-class Preset:
-    fine: int
-    coarse: int
-    depth: int
-    redraws: int
+class Survey(nn.Module):
+    """All that is computed on whole frames, once a step."""
 
+    def __init__(self, scout: Scout, things: Things | None) -> None:
+        super().__init__()
+        self.scout, self.things = scout, things
 
-PRESETS = {
-    "tiny": Preset(fine=16, coarse=32, depth=2, redraws=1),
-    "small": Preset(fine=24, coarse=48, depth=4, redraws=4),
-    "base": Preset(fine=32, coarse=64, depth=8, redraws=3),
-}
+    def forward(self, recent: Tensor, control: Tensor) -> tuple[Tensor, ...]:
+        """From the last two frames: the scout's outputs and, with things, their guess."""
+        if self.things is None:
+            return tuple(self.scout(recent, control))
+        guess = self.things(recent[:, 3:], control).detach()  # Things have their own training.
+        return *self.scout(torch.cat([recent, guess], 1), control), guess
 
 
 class Dynamics(ModelMixin, ConfigMixin):
     place: Tensor
+    relative: Tensor
+    led: Tensor
 
     @register_to_config
     def __init__(
         self,
         height: int,
         width: int,
+        channels: int,
         action_dim: int,
         state_dim: int,
+        targets: list[list[int]],
+        things: int,
+        glimpse: int,
+        thought: int,
+        patch: int,
         fine: int,
         coarse: int,
         depth: int,
+        redraw: int,
         redraws: int,
+        dropout: float,
     ) -> None:
         super().__init__()
         self.actions, self.action_steps = Scaler(action_dim), Scaler(action_dim)
         self.states, self.state_steps = Scaler(state_dim), Scaler(state_dim)
-        self.controls = (2 * HISTORY - 1) * action_dim + HISTORY * (state_dim + 1)
-        self.scout = Scout(self.controls, state_dim)
-        self.denoiser = Denoiser(self.controls, fine, coarse, depth, redraws)
-        self.register_buffer("place", torch.zeros(height, width, PLACE_CHANNELS))
+        self.leads = Scaler(len(targets))
+        drives = (2 * HISTORY - 1) * action_dim + (HISTORY - 1) * state_dim + len(targets)
+        self.controls = drives + action_dim + state_dim + HISTORY
+        guesses = int(things > 0)
+        self.survey = Survey(
+            Scout(2 + guesses, channels, self.controls, state_dim),
+            Things((height, width), things, glimpse, self.controls, thought) if things else None,
+        )
+        self.denoiser = Denoiser(
+            HISTORY + guesses,
+            channels,
+            self.controls,
+            drives,
+            patch=patch,
+            fine=fine,
+            coarse=coarse,
+            depth=depth,
+            redraw=redraw,
+            redraws=redraws,
+            dropout=dropout,
+        )
+        self.register_buffer("place", torch.zeros(height, width, channels + PLACE_CHANNELS))
+        self.register_buffer("relative", torch.ones(action_dim))
+        self.register_buffer("led", torch.tensor(targets, dtype=torch.long).view(-1, 2))
 
-    def calibrate(self, frames: Tensor, actions: Tensor, states: Tensor, rows: Tensor) -> None:
-        """Take the scales and the usual picture from the transitions at `rows`."""
-        self.actions.fit(actions[rows])
-        self.action_steps.fit(actions[rows + 1] - actions[rows])
-        self.states.fit(states[torch.cat([rows, rows + 1])])
-        self.state_steps.fit(states[rows + 1] - states[rows])
-        sample = frames[rows[:: -(-len(rows) // 256)]]
-        usual = to_picture(sample.median(0, keepdim=True).values)[0]
-        height, width = usual.shape[1:]
+    def calibrate(
+        self,
+        relative: Sequence[bool],
+        usual: Tensor,
+        looks: Tensor,
+        before: Context,
+        after: Context,
+    ) -> None:
+        """Take the usual picture, the things' looks, and scales from a sample of transitions."""
+        self.relative[: len(relative)] = torch.tensor(relative)
+        self.leads.fit(self._leads(before.actions, before.states))
+        self.actions.fit(before.actions[:, -1])
+        self.action_steps.fit(after.actions[:, -1] - before.actions[:, -1])
+        self.states.fit(torch.cat([before.states[:, -1], after.states[:, -1]]))
+        self.state_steps.fit(after.states[:, -1] - before.states[:, -1])
+        height, width = usual.shape[2:]
         ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
         gaps = torch.stack([ys, xs, height - 1 - ys, width - 1 - xs])
         coordinates = torch.stack([ys / height, xs / width]) * 2 - 1
-        place = torch.cat([usual, (1 - gaps / 6).clamp(min=0), coordinates])
+        place = torch.cat([usual[0], (1 - gaps / 6).clamp(min=0), coordinates])
         self.place.copy_(place.permute(1, 2, 0))
+        if things := self.survey.things:
+            things.usual.copy_(usual)
+            things.looks.copy_(looks)
 
     def control(self, context: Context) -> Tensor:
-        """Actions and state as one vector. Differences show what absolute targets hide."""
-        parts = [
-            self.actions(context.actions),
-            self.action_steps(context.actions.diff(dim=1)),
-            self.states(context.states[:, -1]),
-            self.state_steps(context.states.diff(dim=1)),
-            context.actions.isnan().any(2).float(),
+        """Actions and state as one vector, motions first."""
+        actions = _to_width(context.actions, self.config.action_dim, torch.nan)
+        states = self.widened(context.states)
+        scaled = self.actions(actions)
+        motions = [
+            scaled * self.relative,
+            self.action_steps(actions.diff(dim=1)),
+            self.state_steps(states.diff(dim=1)),
+            self.leads(self._leads(actions, states)),
         ]
+        # A target's lead over the state says all that the target would.
+        absolute = (scaled[:, -1] * (1 - self.relative)).index_fill(1, self.led[:, 0], 0)
+        parts = [*motions, absolute, POSE * self.states(states[:, -1]), actions.isnan().all(2)]
         return torch.cat([part.flatten(1) for part in parts], 1).nan_to_num(0.0)
+
+    def _leads(self, actions: Tensor, states: Tensor) -> Tensor:
+        return actions[:, -1, self.led[:, 0]] - states[:, -1, self.led[:, 1]]
+
+    def widened(self, states: Tensor) -> Tensor:
+        """With the columns of other robots and the dataset tag, which are zero for the main one."""
+        return _to_width(states, self.config.state_dim, 0)
 
     def next_state(self, context: Context, scaled_step: Tensor) -> Tensor:
         state = context.states[:, -1]
-        step = self.state_steps.restore(scaled_step[:, : state.shape[1]].float())
-        return self.states.within_range(state + step)
+        if not state.shape[1]:
+            return state
+        step = self.state_steps.restore(scaled_step.float())
+        return _to_width(self.states.within_range(self.widened(state) + step), state.shape[1], 0)
+
+
+def _to_width(values: Tensor, width: int, fill: float) -> Tensor:
+    missing = width - values.shape[-1]
+    return functional.pad(values, (0, missing), value=fill) if missing else values

@@ -41,9 +41,9 @@ class Stage(nn.Module):
         return features
 
 
-def unpatch(channels: int, outputs: int) -> nn.Sequential:
-    """From features of 2×2 patches to values at twice the resolution, zero at first."""
-    return nn.Sequential(zeroed(nn.Conv2d(channels, 4 * outputs, 1)), nn.PixelShuffle(2))
+def unpatch(channels: int, outputs: int, patch: int = 2) -> nn.Sequential:
+    """From the features of patches to values for each of their pixels, zero at first."""
+    return nn.Sequential(zeroed(nn.Conv2d(channels, patch**2 * outputs, 1)), nn.PixelShuffle(patch))
 
 
 def embedding(inputs: int, width: int) -> nn.Sequential:

@@ -17,8 +17,11 @@ def next_keys(keys: Tensor) -> Tensor:
     return folded(folded(folded(keys + _GOLDEN, 30) * _MIX_A, 27) * _MIX_B, 31)
 
 
-def gaussian(keys: Tensor, pixel_numbers: Tensor) -> Tensor:
-    """Three standard normal values, (n, 3, height, width), for each key's numbered pixels."""
-    bits = next_keys(keys[:, None, None] ^ next_keys(pixel_numbers))
-    uniform = torch.stack([(bits >> shift) & (2**21 - 1) for shift in (0, 21, 42)], -1)
+def gaussian(keys: Tensor, pixel_numbers: Tensor, channels: int = 3) -> Tensor:
+    """Standard normal values, (n, channels, height, width), for each key's numbered pixels."""
+    bits, parts = keys[:, None, None] ^ next_keys(pixel_numbers), []
+    while len(parts) < channels:
+        bits = next_keys(bits)
+        parts += [(bits >> shift) & (2**21 - 1) for shift in (0, 21, 42)]
+    uniform = torch.stack(parts[:channels], -1)
     return torch.erfinv((uniform + 0.5) / 2**20 - 1).permute(0, 3, 1, 2) * 2**0.5

@@ -2,24 +2,25 @@
 
 import copy
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from pathlib import Path
 
 import torch
+from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from diffusers.pipelines.pipeline_utils import DiffusionPipeline
 from diffusers.schedulers.scheduling_flow_match_euler_discrete import (
     FlowMatchEulerDiscreteScheduler,
 )
 from torch import Tensor
 
+from worldsim.model import latents
 from worldsim.model.context import Context, stacked
 from worldsim.model.dynamics import CHANGE_LOGIT, NOISE_SHIFT, Dynamics
 from worldsim.model.layers import to_picture, to_pixels
-from worldsim.model.networks import CELL
 from worldsim.model.noise import gaussian
 from worldsim.model.runners import Runner, torch_runner
-from worldsim.model.windows import cells_to_pixels, covering_windows
+from worldsim.model.windows import cells_to_pixels, covering_windows, cut_history
 from worldsim.storage import reading
 
 MAX_STEPS = 1000
@@ -39,7 +40,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Prediction:
-    frames: Tensor  # (n, height, width, 3) uint8
+    frames: Tensor  # As in a context: `decode` makes canvases of them.
     states: Tensor  # (n, state_dim)
     uncertainty: Tensor  # (n,) the expected root-mean-square error of the frame, in grey levels
 
@@ -47,15 +48,22 @@ class Prediction:
 class WorldPipeline(DiffusionPipeline):
     dynamics: Dynamics
     scheduler: FlowMatchEulerDiscreteScheduler
+    vae: AutoencoderKL | None
+    _optional_components = ["vae"]  # noqa: RUF012
 
-    def __init__(self, dynamics: Dynamics, scheduler: FlowMatchEulerDiscreteScheduler) -> None:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        scheduler: FlowMatchEulerDiscreteScheduler,
+        vae: AutoencoderKL | None = None,
+    ) -> None:
         super().__init__()
-        self.register_modules(dynamics=dynamics, scheduler=scheduler)
+        self.register_modules(dynamics=dynamics, scheduler=scheduler, vae=vae)
         self._schedule = cache(self._new_schedule)
 
     @classmethod
-    def around(cls, dynamics: Dynamics) -> "WorldPipeline":
-        return cls(dynamics, FlowMatchEulerDiscreteScheduler(shift=NOISE_SHIFT))
+    def around(cls, dynamics: Dynamics, vae: AutoencoderKL | None = None) -> "WorldPipeline":
+        return cls(dynamics, FlowMatchEulerDiscreteScheduler(shift=NOISE_SHIFT), vae)
 
     @classmethod
     def load(cls, folder: Path) -> "WorldPipeline":
@@ -76,7 +84,23 @@ class WorldPipeline(DiffusionPipeline):
             scheduler = FlowMatchEulerDiscreteScheduler.from_pretrained(
                 folder / "scheduler", local_files_only=True
             )
-        return cls(dynamics, scheduler)
+        with reading(folder / cls.config_name):
+            latent = any(cls.load_config(folder)["vae"])
+        return cls(dynamics, scheduler, latents.load_vae(str(folder / "vae")) if latent else None)
+
+    def encode(self, context: Context) -> Context:
+        """A context of canvases as the model takes it."""
+        if not self.vae:
+            return context
+        # A short past repeats its frames, and each one is dear to encode.
+        frames, numbers = context.frames.flatten(0, 1).unique_consecutive(
+            dim=0, return_inverse=True
+        )
+        codes = latents.encode(self.vae, frames)[numbers].unflatten(0, context.frames.shape[:2])
+        return replace(context, frames=codes)
+
+    def decode(self, frames: Tensor, canvas: tuple[int, int]) -> Tensor:
+        return latents.decode(self.vae, frames, canvas) if self.vae else frames
 
     @torch.inference_mode()
     def __call__(
@@ -90,22 +114,21 @@ class WorldPipeline(DiffusionPipeline):
             missing = torch.full_like(context.actions[:, -1], torch.nan)
             controls.append(model.control(context.acting(missing)))
         recent = to_picture(stacked(context.frames[:, -2:]))
-        logits, state_step = runner.scout(recent, controls[0])
-        for control in controls[1:]:
-            logits = logits.maximum(runner.scout(recent, control)[0])
-        cells = logits > CHANGE_LOGIT
-        marked = cells_to_pixels(cells)[..., None]
+        surveys = [runner.survey(recent, control) for control in controls]
+        guesses = [to_pixels(s[3]).contiguous() if s[3:] else None for s in surveys]
+        cells = reduce(torch.maximum, (survey[0] for survey in surveys)) > CHANGE_LOGIT
+        marked = cells_to_pixels(cells)
 
-        frames = context.frames[:, -1].clone(memory_format=torch.contiguous_format)
-        squared_error = torch.zeros(len(frames), device=frames.device)
+        frames = context.frames[:, -1] if guesses[0] is None else guesses[0]
+        frames = frames.clone(memory_format=torch.contiguous_format)
+        channels = frames.shape[3]
         for rows, windows in covering_windows(cells):
-            past = windows.cut_each(context.frames, rows)
-            history = to_picture(stacked(past))
+            histories = [to_picture(cut_history(windows, context.frames, g, rows)) for g in guesses]
             place = windows.cut_shared(model.place).permute(0, 3, 1, 2)
             sample = (
-                gaussian(keys[rows], windows.pixel_numbers)
+                gaussian(keys[rows], windows.pixel_numbers, channels)
                 if sampling.steps > 1
-                else torch.zeros_like(history[:, :3])
+                else torch.zeros_like(histories[0][:, :channels])
             )
             scheduler = copy.copy(self._schedule(sampling.steps))  # It counts its steps.
             for timestep, sigma in zip(
@@ -113,20 +136,17 @@ class WorldPipeline(DiffusionPipeline):
             ):
                 level = torch.full((len(rows), 1), sigma, device=frames.device)
                 outputs = [
-                    runner.denoiser(history, place, c[rows], sample, level) for c in controls
+                    runner.denoiser(history, place, control[rows], sample, level)
+                    for history, control in zip(histories, controls, strict=True)
                 ]
                 clean = outputs[0][0]
                 if len(outputs) > 1:
                     clean = outputs[1][0].lerp(clean, sampling.guidance)
-                if sigma == scheduler.sigmas[0]:
-                    doubt = outputs[0][2]
                 velocity = (sample - clean.clamp(-1, 1)) / sigma
                 sample = scheduler.step(velocity, timestep, sample, return_dict=False)[0]
-            inside = windows.cut(marked, rows)
-            windows.paste(frames, torch.where(inside, to_pixels(sample), past[:, -1]), rows)
-            errors = doubt.double().exp() * inside[:, ::CELL, ::CELL, 0]
-            squared_error[rows] = errors.sum((1, 2)).float()
-        uncertainty = 127.5 * (squared_error / cells[0].numel()).sqrt()
+            windows.overpaint(frames, to_pixels(sample), marked, rows)
+        _, doubt, state_step, *_ = surveys[0]
+        uncertainty = 127.5 * doubt.double().exp().mean((1, 2)).sqrt().float()
         return Prediction(frames, model.next_state(context, state_step), uncertainty)
 
     def _new_schedule(self, steps: int) -> FlowMatchEulerDiscreteScheduler:

@@ -1,13 +1,13 @@
 """Replaying recorded actions from a true frame, without looking at the truth again."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from worldsim.data.corpus import Track, window_rows
+from worldsim.model.context import Context
 from worldsim.model.noise import next_keys
 from worldsim.model.pipeline import Sampling, WorldPipeline
 from worldsim.model.runners import Runner
@@ -20,26 +20,41 @@ def spread_windows(tracks: Sequence[Track], steps: int, count: int) -> Tensor:
     return torch.from_numpy(rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)])
 
 
+def imagine(
+    pipeline: WorldPipeline,
+    context: Context,
+    actions: Iterable[Tensor],
+    sampling: Sampling,
+    seed: int,
+    runner: Runner | None = None,
+) -> Iterator[Tensor]:
+    """The frames that follow `context` under each batch of actions, as the model holds them."""
+    device = pipeline.dynamics.device
+    numbers = torch.arange(len(context.frames), device=device)
+    context, keys = context.to(device), next_keys(torch.full_like(numbers, seed)) + numbers
+    for action in actions:
+        keys, context = next_keys(keys), context.acting(action.to(device))
+        prediction = pipeline(context, keys, sampling, runner)
+        context = context.after(prediction.frames, prediction.states)
+        yield prediction.frames
+
+
 def replay(
     pipeline: WorldPipeline,
     data: Recordings,
     rows: Tensor,
+    horizons: Sequence[int],
     sampling: Sampling,
     seed: int = 0,
     action_rows: Tensor | None = None,
     runner: Runner | None = None,
-) -> Iterator[Tensor]:
-    """The imagined frames after `rows`, step by step, under the actions from `action_rows` on."""
-    device = pipeline.dynamics.device
-    rows = rows.to(data.frames.device)
-    action_rows = rows if action_rows is None else action_rows.to(rows.device)
-    context = data.context(rows).to(device)
-    keys = next_keys(torch.full_like(rows, seed)).to(device) + torch.arange(
-        len(rows), device=device
-    )
-    for step in itertools.count():
-        keys = next_keys(keys)
-        context = context.acting(data.actions[action_rows + step].to(device))
-        prediction = pipeline(context, keys, sampling, runner)
-        context = context.after(prediction.frames, prediction.states)
-        yield prediction.frames.to(rows.device)
+) -> list[Tensor]:
+    """The canvases at these horizons after `rows`, under the actions from `action_rows` on."""
+    action_rows = rows if action_rows is None else action_rows
+    actions = (data.actions[action_rows + step] for step in range(max(horizons)))
+    steps = imagine(pipeline, pipeline.encode(data.context(rows)), actions, sampling, seed, runner)
+    return [
+        pipeline.decode(frames, data.canvas).cpu()
+        for step, frames in enumerate(steps, 1)
+        if step in horizons
+    ]

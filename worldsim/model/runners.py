@@ -10,16 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from worldsim.model.dynamics import Dynamics
-from worldsim.model.networks import PLACE_CHANNELS
 from worldsim.training.devices import autocast
-from worldsim_client.backend import HISTORY
 
 Network = Callable[..., Sequence[Tensor]]
 
 
 @dataclass(frozen=True)
 class Runner:
-    scout: Network
+    survey: Network
     denoiser: Network
 
 
@@ -31,24 +29,33 @@ def torch_runner(model: Dynamics, low_precision: bool = False) -> Runner:
 
         return run
 
-    return Runner(wrap(model.scout), wrap(model.denoiser))
+    return Runner(wrap(model.survey), wrap(model.denoiser))
 
 
 def onnx_runner(model: Dynamics) -> Runner:
     """ONNX Runtime on the CPU, one thread a call: its callers spread episodes over the cores."""
+    height, width, place_channels = model.place.shape
+    channels = model.config.channels
 
-    def picture(channels: int) -> Tensor:
-        return torch.zeros(2, channels, 16, 24)
+    def window(depth: int) -> Tensor:
+        return torch.zeros(2, depth, 16, 24)
 
     control, level = torch.zeros(2, model.controls), torch.ones(2, 1)
-    window = (picture(3 * HISTORY), picture(PLACE_CHANNELS), control, picture(3), level)
-    return Runner(_exported(model.scout, (picture(6), control)), _exported(model.denoiser, window))
+    history = window(channels * model.denoiser.frames)
+    return Runner(
+        _exported(model.survey, (torch.zeros(2, 2 * channels, height, width), control)),
+        _exported(
+            model.denoiser,
+            (history, window(place_channels), control, window(channels), level),
+            any_size=True,
+        ),
+    )
 
 
-def _exported(network: nn.Module, example: tuple[Tensor, ...]) -> Network:
+def _exported(network: nn.Module, example: tuple[Tensor, ...], any_size: bool = False) -> Network:
     names = [f"input{k}" for k in range(len(example))]
     axes = {
-        name: {0: "n", 2: "height", 3: "width"} if tensor.dim() == 4 else {0: "n"}
+        name: {0: "n", 2: "height", 3: "width"} if any_size and tensor.dim() == 4 else {0: "n"}
         for name, tensor in zip(names, example, strict=True)
     }
     graph = io.BytesIO()

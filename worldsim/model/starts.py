@@ -31,9 +31,8 @@ class Starts:
         for track in kept:
             encode_instruction(track.instruction)  # Refuse now what no observation could hold.
         rows = [track.rows.start for track in kept]
-        return cls(
-            corpus.frames[rows], corpus.states[rows], np.array([t.instruction for t in kept])
-        )
+        states = corpus.states[rows, : corpus.view.state_dim]
+        return cls(corpus.frames[rows], states, np.array([t.instruction for t in kept]))
 
     @classmethod
     def load(cls, folder: Path) -> "Starts":

@@ -4,7 +4,6 @@ Error against the truth always prefers the blurred mean. The energy score is pro
 when samples are spread as the true futures are.
 """
 
-import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from worldsim.data.corpus import Track
 from worldsim.model.pipeline import Sampling, WorldPipeline
-from worldsim.model.replay import replay, spread_windows
+from worldsim.model.replay import imagine, spread_windows
 from worldsim.model.transitions import Recordings
 
 CANDIDATES = (1, 2, 4, 8, 16)
@@ -38,9 +37,11 @@ def energy_scores(
     for done, rows in enumerate(batches, 1):
         truth = torch.stack([data.frames[rows + step + 1] for step in range(horizon)], 1)
         copying += _distance(data.frames[rows][:, None], truth)
+        twice = rows.repeat(SAMPLES)
+        actions = [data.actions[twice + step] for step in range(horizon)]
         for steps in CANDIDATES:
-            frames = replay(pipeline, data, rows.repeat(SAMPLES), Sampling(steps), seed=done)
-            one, other = torch.stack(list(itertools.islice(frames, horizon)), 1).chunk(SAMPLES)
+            frames = imagine(pipeline, data.context(twice), actions, Sampling(steps), seed=done)
+            one, other = torch.stack(list(frames), 1).chunk(SAMPLES)
             totals[steps] += (
                 _distance(one, truth) + _distance(other, truth) - _distance(one, other)
             ) / 2

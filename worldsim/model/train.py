@@ -1,28 +1,38 @@
 """Training a world from datasets, within a time budget."""
 
+import math
 import shutil
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+from safetensors.torch import load_file
+from tqdm import tqdm
 
-from worldsim.data.corpus import Corpus, load_corpus, window_rows
-from worldsim.model.dynamics import PRESETS, Dynamics, Preset
-from worldsim.model.objective import WorldObjective, regime_of
+from worldsim.data.corpus import Corpus, load_corpus
+from worldsim.model.latents import encode, load_vae
+from worldsim.model.mixture import mix, of_source
+from worldsim.model.objective import WorldObjective
 from worldsim.model.pipeline import WorldPipeline
+from worldsim.model.presets import DEFAULT_VAE, LATENT_PRESET, LATENT_SIZE, PRESETS
+from worldsim.model.regimes import regime_of
+from worldsim.model.shaping import new_dynamics
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, energy_scores
 from worldsim.model.transitions import Transitions
-from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, Training, World
-from worldsim.storage import check_output, locate
+from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, RUN_FILE, Training, World
+from worldsim.storage import check_output, locate, reading
 from worldsim.training.devices import pick_device
 from worldsim.training.loop import Plan, Progress, fit
+from worldsim.training.processes import join
 
 DEFAULT_MINUTES = 30.0
-GPU_RATE, CPU_RATE = 1.2e-3, 3e-3
+GPU_RATE, CPU_RATE, THINGS_PACE = 1.2e-3, 3e-3, 1.7
+GLIMPSED_A_MINUTE, MOST_GLIMPSED = 20_000, 500_000  # Transitions, for the things to learn from.
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,10 @@ class TrainOptions:
     minutes: float | None = None  # For everything, from reading the data to saving.
     updates: int | None = None
     preset: str | None = None
+    vae: str | None = None
     size: int | None = None
     fps: float | None = None
+    weights: Sequence[float] | None = None
     init: str | Path | None = None
     resume: bool = False
     overwrite: bool = False
@@ -45,91 +57,120 @@ def train_world(
     """Train and save. `started`, on the monotonic clock, is when the budget began to run."""
     started = time.monotonic() if started is None else started
     device = pick_device(options.device)
+    process = join(device)
     earlier_folder = out if options.resume else options.init and locate(options.init)
     if not options.resume:
         check_output(out, options.overwrite, "world")
     earlier = World.load(earlier_folder) if earlier_folder else None
-    if earlier and options.resume:  # The same command again, with whatever it chose at first.
-        options = _resumed(options, earlier.training, out)
-    elif earlier and options.preset:
-        raise ValueError("The network comes from --init. Leave out --preset.")
+    options, start = _settled(options, earlier, out)
+    vae = earlier.pipeline.vae if earlier else options.vae and load_vae(options.vae)
     corpus = load_corpus(
-        paths, earlier.view if earlier else None, size=options.size, fps=options.fps
+        paths, earlier.view if earlier else None, size=options.size, fps=options.fps, mixed=True
     )
     if not corpus.view.relative:
         raise ValueError("These datasets have no actions. A world needs at least one that has.")
 
     torch.manual_seed(options.seed)
-    tracks, held_out = corpus.split(earlier.seen if earlier else frozenset())
-    rows = window_rows(tracks)
-    if not len(rows):
-        raise ValueError("No episode left to train on has two frames. Record longer episodes.")
+    mixture = mix(corpus, options.weights, earlier.seen if earlier else frozenset())
+    data = Transitions(_encoded(corpus, vae.to(device)) if vae else corpus, mixture.weights, device)
     on_gpu = device.type == "cuda"
-    data = Transitions(corpus, rows, device)
-    preset = PRESETS[options.preset or ("base" if on_gpu else "small")]
-    if not regime_of(data).crisp:  # With no healing to learn, the time is better spent on updates.
-        preset = replace(preset, redraws=1)
-    pipeline = earlier.pipeline if earlier else new_pipeline(corpus, torch.from_numpy(rows), preset)
+    if earlier:
+        pipeline = earlier.pipeline
+    else:
+        preset = PRESETS[options.preset or ("base" if on_gpu else "small")]
+        pipeline = WorldPipeline.around(
+            new_dynamics(data, corpus.view, preset, bool(vae)), vae or None
+        )
     model = pipeline.dynamics.to(device, memory_format=torch.channels_last)
 
-    hardware = (
-        torch.cuda.get_device_name(device) if on_gpu else f"{torch.get_num_threads()} CPU threads"
+    training = Training(
+        [path.resolve().name for path in paths],
+        _hardware(device, process.num_processes),
+        len(corpus.frames),
+        options.minutes,
+        options.updates,
+        options.weights,
     )
-    names = [path.resolve().name for path in paths]
-    training = Training(names, hardware, len(corpus.frames), options.minutes or DEFAULT_MINUTES)
-    if earlier and options.resume:
-        training = replace(training, done=earlier.training.done, updates=earlier.training.updates)
-    seen = frozenset(track.fingerprint for track in tracks).union(earlier.seen if earlier else ())
+    seen = frozenset(t.fingerprint for t in mixture.tracks).union(earlier.seen if earlier else ())
     reward = earlier_folder / REWARD_FOLDER if earlier_folder else None
-    # A reward knows the instructions that it came with, so they stay together.
-    starts = earlier.starts if earlier and reward and reward.is_dir() else Starts.of(corpus, tracks)
+    if earlier and reward and reward.is_dir():
+        starts = earlier.starts  # A reward knows the instructions that it came with.
+    else:
+        starts = Starts.of(corpus, of_source(corpus, mixture.tracks, corpus.main_source))
     world = World(corpus.view, pipeline, starts, training, seen)
 
     def save(progress: Progress) -> None:
-        updates = training.updates + progress.updates
-        world.training = replace(training, done=progress.done, updates=updates)
-        world.save(out, reward)
+        world.training = replace(training, done=progress.done, updates=progress.updates)
+        world.save(out, reward, progress.state)
         shutil.copytree(logs, out / LOG_FOLDER, dirs_exist_ok=True)
 
-    objective = WorldObjective(model, data)
-    budget = 60 * training.minutes * (1 - training.done)
-    deadline, choosing = started + budget, min(0.05 * budget, 5 if on_gpu else 60)
+    torch.manual_seed(options.seed + 1 + process.process_index)
+    minutes = options.minutes or math.inf
+    objective = WorldObjective(model, data, int(min(GLIMPSED_A_MINUTE * minutes, MOST_GLIMPSED)))
+    budget = 60 * minutes * (1 - start.done)
+    choosing = min(0.05 * budget, 5 if on_gpu else 20)
     # TensorBoard keeps its file open, so that cannot lie in a folder that checkpoints replace.
     with tempfile.TemporaryDirectory() as logs:
-        seconds = deadline - choosing - 0.01 * min(budget, 300) - time.monotonic()
-        rate = GPU_RATE if on_gpu else CPU_RATE
+        seconds = started + budget - choosing - 0.01 * min(budget, 300) - time.monotonic()
         plan = Plan(
             "World",
             seconds,
             options.updates,
-            rate,
-            done=training.done,
+            GPU_RATE if on_gpu else CPU_RATE,
+            regime_of(data).weight_decay,
+            start=start,
             static=True,
             logs=Path(logs),
+            paces={model.survey.things: THINGS_PACE} if model.survey.things else {},
+            memory=objective.memory,
         )
         progress = fit(model, objective.cycle(), plan, save)
-        try:
-            scores = energy_scores(pipeline, data, held_out, choosing)
-            training.energy_scores = {
-                str(steps): round(score, 4) for steps, score in scores.items()
-            }
-            world.steps = best_steps(scores)
-        finally:
-            save(progress)
+        if process.is_main_process:
+            try:
+                own = of_source(corpus, mixture.held_out, corpus.main_source)
+                scores = energy_scores(pipeline, data, own, choosing)
+                training.energy_scores = {str(n): round(score, 4) for n, score in scores.items()}
+                world.steps = best_steps(scores)
+            finally:
+                save(progress)
     return world
 
 
-def _resumed(options: TrainOptions, training: Training, out: Path) -> TrainOptions:
-    if training.done >= 1:
-        raise ValueError(
-            f"{out} is fully trained. To train it further, use --init with a new --out."
-        )
-    return replace(options, minutes=options.minutes or training.minutes, size=None, fps=None)
+def _settled(
+    options: TrainOptions, earlier: World | None, out: Path
+) -> tuple[TrainOptions, Progress]:
+    """The options with their defaults, and where training starts."""
+    if earlier and options.resume:  # The same command again, with whatever it chose at first.
+        was = earlier.training
+        if was.done >= 1:
+            raise ValueError(
+                f"{out} is fully trained. To train it further, use --init with a new --out."
+            )
+        with reading(out / RUN_FILE):
+            start = Progress(was.done, was.updates, state=load_file(out / RUN_FILE))
+        return replace(
+            options,
+            minutes=options.minutes or was.minutes,
+            updates=options.updates or was.planned_updates,
+            weights=options.weights or was.weights,
+            size=None,
+            fps=None,
+        ), start
+    if earlier and (options.preset or options.vae):
+        raise ValueError("The network comes from --init. Leave out --preset and --vae.")
+    if options.preset == LATENT_PRESET:
+        options = replace(options, vae=options.vae or DEFAULT_VAE, size=options.size or LATENT_SIZE)
+    if not options.minutes and not options.updates:
+        options = replace(options, minutes=DEFAULT_MINUTES)
+    return options, Progress()
 
 
-def new_pipeline(corpus: Corpus, rows: torch.Tensor, preset: Preset) -> WorldPipeline:
-    frames, actions, states = map(torch.from_numpy, (corpus.frames, corpus.actions, corpus.states))
-    shapes = (*frames.shape[1:3], actions.shape[1], states.shape[1])
-    model = Dynamics(*shapes, **asdict(preset))
-    model.calibrate(frames, actions, states, rows)
-    return WorldPipeline.around(model)
+def _encoded(corpus: Corpus, vae: AutoencoderKL) -> Corpus:
+    chunks = tqdm(torch.from_numpy(corpus.frames).split(16), "Encoding", unit_scale=16, delay=1)
+    return replace(corpus, frames=torch.cat([encode(vae, some).cpu() for some in chunks]).numpy())
+
+
+def _hardware(device: torch.device, processes: int) -> str:
+    if device.type == "cuda":
+        return f"{processes} {torch.cuda.get_device_name(device)}"
+    return f"{processes * torch.get_num_threads()} CPU threads"

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from worldsim.model.context import stacked
 from worldsim.model.networks import CELL
 
 SMALLEST, GRAIN = 16, 8  # Windows come in few shapes, so that they batch.
+FAINT = 1  # Grey levels.
 CACHED_PIXELS = 4096  # A batch of more leaves the processor's cache, and is slower.
 
 
@@ -55,14 +57,30 @@ class Windows:
         count = clips.shape[1]
         frames = count * pictures[:, None] + torch.arange(count, device=pictures.device)
         index = (self._within[:, None] + self._area * frames[..., None]).flatten()
-        return clips.flatten(0, 3).index_select(0, index).view(-1, count, *self._shape[1:3], 3)
+        return (
+            clips.flatten(0, 3).index_select(0, index).view(len(pictures), count, *self._shape[1:])
+        )
 
     def cut_shared(self, picture: Tensor) -> Tensor:
         return picture.flatten(0, 1).index_select(0, self._within.flatten()).view(self._shape)
 
-    def paste(self, target: Tensor, contents: Tensor, pictures: Tensor | None = None) -> None:
+    def overpaint(
+        self, target: Tensor, contents: Tensor, marked: Tensor, pictures: Tensor | None = None
+    ) -> None:
+        """Write the marked pixels. Changes too faint to see are dropped, or they would pile up."""
+        old, inside = self.cut(target, pictures), self.cut(marked[..., None], pictures)
+        visible = (contents.maximum(old) - contents.minimum(old)).amax(3, keepdim=True) > FAINT
+        contents = torch.where(inside & visible, contents, old)
         flat = target.view(-1, target.shape[3])
         flat.index_copy_(0, self._index(pictures), contents.flatten(0, 2))
+
+
+def cut_history(
+    windows: Windows, past: Tensor, guess: Tensor | None, pictures: Tensor | None = None
+) -> Tensor:
+    """What the denoiser reads: the past frames and then any guess, joined along the channels."""
+    history = stacked(windows.cut_each(past, pictures))
+    return history if guess is None else torch.cat([history, windows.cut(guess, pictures)], 3)
 
 
 def covering_windows(cells: Tensor) -> Iterator[tuple[Tensor, Windows]]:

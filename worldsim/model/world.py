@@ -1,8 +1,12 @@
 """A world's folder: the diffusion pipeline, its start frames, and what it was trained on."""
 
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+from safetensors.torch import save_file
+from torch import Tensor
 
 from worldsim.data.view import View
 from worldsim.model.pipeline import WorldPipeline
@@ -11,6 +15,7 @@ from worldsim.storage import atomic_folder, locate, read_manifest, reading, writ
 
 REWARD_FOLDER = "reward"
 LOG_FOLDER = "logs"
+RUN_FILE = "run.safetensors"  # Only until training is done.
 
 
 @dataclass
@@ -20,7 +25,9 @@ class Training:
     datasets: list[str]
     device: str
     frames: int
-    minutes: float  # The whole budget, of which `done` is spent.
+    minutes: float | None  # The whole budget, in time or updates, of which `done` is spent.
+    planned_updates: int | None
+    weights: Sequence[float] | None  # Of the datasets, where the user gave them.
     done: float = 0.0
     updates: int = 0
     energy_scores: dict[str, float] = field(default_factory=dict)  # By denoising steps.
@@ -45,11 +52,15 @@ class World:
             seen = frozenset(manifest["seen"].split())
             return cls(view, pipeline, starts, training, seen, manifest["steps"])
 
-    def save(self, folder: Path, reward: Path | None = None) -> None:
+    def save(
+        self, folder: Path, reward: Path | None = None, run: Mapping[str, Tensor] | None = None
+    ) -> None:
         """Replace `folder`, keeping its logs and taking along the reward folder given."""
         with atomic_folder(folder) as staged:
             self.pipeline.save_pretrained(staged)
             self.starts.save(staged)
+            if run:
+                save_file(dict(run), staged / RUN_FILE)
             for source, name in ((reward, REWARD_FOLDER), (folder / LOG_FOLDER, LOG_FOLDER)):
                 if source and source.is_dir():
                     shutil.copytree(source, staged / name)
@@ -65,6 +76,7 @@ class World:
     def _card(self) -> str:
         view, training = self.view, self.training
         sizes = ", ".join(f"{width}×{height}" for height, width in view.cameras.values())
+        took = f" in {training.done * training.minutes:.1f} minutes" if training.minutes else ""
         return (
             "# A worldsim world\n\n"
             "An action-conditioned video diffusion model. Run it with `worldsim serve FOLDER`.\n\n"
@@ -73,8 +85,7 @@ class World:
             f"- Parameters: {self.pipeline.dynamics.num_parameters():,}\n"
             f"- Default denoising steps: {self.steps}\n"
             f"- Data: {training.frames:,} frames, of which a tenth of the episodes were held out\n"
-            f"- Training: {training.updates:,} updates in {training.done * training.minutes:.1f} "
-            f"minutes on {training.device}\n\n"
+            f"- Training: {training.updates:,} updates{took} on {training.device}\n\n"
             "It knows only scenes and actions like those in its data. Check it with "
             "`worldsim audit`, and check policies on the true environment.\n"
         )

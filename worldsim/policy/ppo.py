@@ -119,7 +119,13 @@ class PPO(nn.Module):
             self.critic: settings.critic_pace,
         }
         plan = Plan(
-            "PPO", deadline - time.monotonic(), updates, settings.rate, weight_decay=0, paces=paces
+            "PPO",
+            deadline - time.monotonic(),
+            updates,
+            settings.rate,
+            weight_decay=0,
+            paces=paces,
+            muon=False,  # It would amplify the noise in these gradients.
         )
         fit(self, [lambda: next(losses)], plan, checkpoint)
         self.network.history.append({"stage": "ppo", "steps": self.curves.steps})

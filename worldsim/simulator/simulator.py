@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from worldsim.data.view import join_canvas, split_canvas
+from worldsim.data.view import canvas_shape, join_canvas, split_canvas
 from worldsim.model.context import Context, recall
 from worldsim.model.noise import next_keys
 from worldsim.model.pipeline import Sampling
@@ -47,7 +47,11 @@ class Simulator:
         if reward:
             reward.serve_on(device)
         self.runner = fastest_runner(world.pipeline.dynamics, device)
-        self._slots = Slots.empty(self.spec, reward.memory_width if reward else 0, 2, device)
+        if world.pipeline.vae:
+            world.pipeline.vae.to(device)
+        config = world.pipeline.dynamics.config
+        frame = config.height, config.width, config.channels
+        self._slots = Slots.empty(self.spec, frame, reward.memory_width if reward else 0, 2, device)
         self._taken = {SPARE_SLOT}
         self._executor: Executor = (
             CudaExecutor(self._advance, device)
@@ -107,7 +111,7 @@ class Simulator:
             state.memories[slots] = self._reward.begin(
                 instructions, first, context.frames[:, -1], context.states[:, -1]
             )
-        state.remember(slots, context)
+        state.remember(slots, self.world.pipeline.encode(context))
         state.keys[slots] = next_keys(torch.tensor([start.seed for start in starts], device=device))
         return ResetResult(observations, list(instructions))
 
@@ -144,10 +148,11 @@ class Simulator:
         prediction = self.world.pipeline(context, keys, self.sampling, self.runner)
         state.remember(slots, context.after(prediction.frames, prediction.states))
         state.keys[slots] = next_keys(keys)
-        outputs = prediction.frames, prediction.states, prediction.uncertainty
+        frames = self.world.pipeline.decode(prediction.frames, canvas_shape(self.spec.cameras))
+        outputs = frames, prediction.states, prediction.uncertainty
         if self._reward and self._reward.on_host:
             return outputs
-        return *outputs, *self._judge(slots, prediction.frames, prediction.states)
+        return *outputs, *self._judge(slots, frames, prediction.states)
 
     def _judge(self, slots: Tensor, frames: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
         if self._reward is None:

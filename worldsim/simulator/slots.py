@@ -1,11 +1,12 @@
 """The state of every open episode, as tensors on the model's device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from worldsim.data.view import View, canvas_shape
+from worldsim.data.view import View
 from worldsim.model.context import Context
 from worldsim_client.backend import HISTORY
 
@@ -19,12 +20,14 @@ class Slots:
     memories: Tensor  # What the reward keeps of each episode.
 
     @classmethod
-    def empty(cls, view: View, memory_width: int, count: int, device: torch.device) -> "Slots":
+    def empty(
+        cls, view: View, frame: Sequence[int], memory_width: int, count: int, device: torch.device
+    ) -> "Slots":
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(count, *shape, dtype=dtype, device=device)
 
         return cls(
-            zeros(HISTORY, *canvas_shape(view.cameras), 3, dtype=torch.uint8),
+            zeros(HISTORY, *frame, dtype=torch.uint8),
             zeros(HISTORY, len(view.action_low)),
             zeros(HISTORY, view.state_dim),
             zeros(dtype=torch.long),

@@ -1,5 +1,6 @@
 """Where and in what precision networks run."""
 
+import os
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -12,7 +13,7 @@ def pick_device(name: str | None = None) -> torch.device:
     """The device named or, by default, a GPU if there is one."""
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    name = "cuda:0" if name == "cuda" else name
+    name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name
     if name not in usable:
         raise ValueError(f"There is no device {name!r} here. Choose from {', '.join(usable)}.")
     if name != "cpu":

@@ -1,14 +1,14 @@
 """The one training loop: time budget, schedule, precision, progress, logs and checkpoints."""
 
-import itertools
 import math
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 from accelerate import Accelerator
@@ -17,6 +17,8 @@ from tqdm import tqdm
 
 from worldsim.training.devices import Graphed, autocast
 from worldsim.training.muon import Muon
+from worldsim.training.processes import agreed, average_gradients, join
+from worldsim.training.state import RunState
 
 Losses = dict[str, Tensor]  # Their sum is minimised.
 WARM_UP_UPDATES = 40
@@ -24,38 +26,45 @@ REPORT_SECONDS = 0.5
 CHECKPOINT_SECONDS = 60
 
 
+@dataclass
+class Progress:
+    done: float = 0.0  # The share of the schedule.
+    updates: int = 0
+    curve: list[tuple[int, float]] = field(default_factory=list)  # (update, total loss)
+    state: Mapping[str, Tensor] = field(default_factory=dict)  # All else that resuming needs.
+
+
 @dataclass(frozen=True)
 class Plan:
-    """Training ends after `seconds` or `updates`, whichever is first, with the rate at zero."""
+    """Training ends after `seconds` more, or `updates` in all, with the rate at zero."""
 
     name: str
     seconds: float
     updates: int | None = None
     rate: float = 3e-3
     weight_decay: float = 0.05
-    done: float = 0.0  # The share of the schedule that an interrupted run had covered.
+    start: Progress = field(default_factory=Progress)  # Where an interrupted run had got to.
     static: bool = False  # Fixed shapes and no host work: fit for bfloat16 and CUDA graphs.
     logs: Path | None = None  # For TensorBoard.
-    # Adam alone, these modules at multiples of the rate: for noise that Muon would amplify.
-    paces: Mapping[nn.Module, float] | None = None
-
-
-@dataclass
-class Progress:
-    done: float = 0.0
-    updates: int = 0
-    curve: list[tuple[int, float]] = field(default_factory=list)  # (update, total loss)
+    paces: Mapping[nn.Module, float] = field(default_factory=dict)  # Multiples of the rate.
+    muon: bool = True  # For wide inner layers. The rest have AdamW.
+    memory: Mapping[str, Tensor] = field(default_factory=dict)  # What the objectives carry along.
 
 
 Checkpoint = Callable[[Progress], None]
 
 
-def _progress_bar(plan: Plan) -> "tqdm[NoReturn]":
+def _progress_bar(plan: Plan, shown: bool) -> "tqdm[NoReturn]":
     """A bar from 0 to 1 on standard error. Into a file it writes only now and then."""
-    form = "{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
-    bar = tqdm(desc=plan.name, initial=plan.done, total=1.0, bar_format=form, smoothing=0)
-    bar.mininterval = REPORT_SECONDS if bar.fp.isatty() else 10
-    return bar
+    return tqdm(
+        desc=plan.name,
+        initial=plan.start.done,
+        total=1.0,
+        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}",
+        smoothing=0,
+        mininterval=REPORT_SECONDS if sys.stderr.isatty() else 10,
+        disable=not shown,
+    )
 
 
 def fit(
@@ -65,97 +74,113 @@ def fit(
     checkpoint: Checkpoint | None = None,
 ) -> Progress:
     """Minimise the objectives, one an update in turn. Ctrl-C saves a checkpoint and goes on up."""
-    started = reported = saved = time.monotonic()
+    started, reported, saved = time.monotonic(), 0.0, 0.0
     device = next(model.parameters()).device
+    processes = join(device)
+    alone, first = processes.num_processes == 1, processes.is_main_process
     accelerator = Accelerator(
-        device_placement=False, log_with="tensorboard" if plan.logs else None, project_dir=plan.logs
+        cpu=not alone and device.type == "cpu",
+        device_placement=False,
+        log_with="tensorboard" if plan.logs else None,
+        project_dir=plan.logs,
     )
     accelerator.init_trackers(plan.name)
-    optimisers = [accelerator.prepare(each) for each in _optimisers(model, device, plan)]
+    optimisers = _optimisers(model, device, plan)
     groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+    state = RunState(accelerator, optimisers, plan.memory, device)
+    if plan.start.state:
+        state.restore(plan.start.state)
 
     def update(objective: Callable[[], Losses]) -> Losses:
         model.zero_grad()
         with autocast(device, plan.static):
             losses = objective()
         accelerator.backward(sum(losses.values()))
+        average_gradients(accelerator, model)
         accelerator.clip_grad_norm_(model.parameters(), 1.0)
         for optimiser in optimisers:
             optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
 
-    wrap = Graphed if plan.static and device.type == "cuda" else partial
+    def save() -> None:
+        gathered = state.gathered()
+        if checkpoint and first:
+            checkpoint(replace(progress, state=gathered))
+
+    wrap = Graphed if plan.static and device.type == "cuda" and alone else partial
     steps = {objective: wrap(partial(update, objective)) for objective in objectives}
-    progress, recent = Progress(plan.done), []
+    progress = Progress(plan.start.done, plan.start.updates)
+    recent: dict[str, list[float]] = defaultdict(list)
     model.train()
     try:
-        with _progress_bar(plan) as bar:
-            for objective in itertools.cycle(objectives):
+        with _progress_bar(plan, first) as bar:
+            while progress.done < 1:
                 warmth = min(1, (progress.updates + 1) / WARM_UP_UPDATES)
                 rate = plan.rate * warmth * min(1, 1.25 * (1 - progress.done))
                 for group in groups:
-                    group["lr"].fill_(rate * group.get("pace", 1))
-                recent.append(_finite(steps[objective]()))
+                    group["lr"].fill_(rate * group["pace"])
+                losses = steps[objectives[progress.updates % len(objectives)]]()
+                clock = torch.tensor(time.monotonic() - started, device=device)
+                now, *values = agreed(accelerator, torch.stack([clock, *losses.values()]))
+                _check_finite(values)
+                for name, value in zip(losses, values, strict=True):
+                    recent[name].append(value)
                 progress.updates += 1
-                now = time.monotonic()
-                spent = max(
-                    (now - started) / max(plan.seconds, 1e-9),
-                    progress.updates / (plan.updates or math.inf),
-                )
-                progress.done = min(1.0, plan.done + (1 - plan.done) * spent)
+                progress.done = _done(plan, progress.updates, now)
                 if now - reported > REPORT_SECONDS or progress.done == 1:
-                    means = {key: sum(r[key] for r in recent) / len(recent) for key in recent[0]}
+                    means = {name: sum(each) / len(each) for name, each in recent.items()}
                     accelerator.log(means, progress.updates)
                     progress.curve.append((progress.updates, sum(means.values())))
                     bar.set_postfix(means, refresh=False, updates=progress.updates)
                     bar.update(progress.done - bar.n)
-                    reported, recent = now, []
-                if progress.done == 1:
-                    break
-                if checkpoint and now - saved > CHECKPOINT_SECONDS:
-                    checkpoint(progress)
+                    reported, recent = now, defaultdict(list)
+                if checkpoint and now - saved > CHECKPOINT_SECONDS and progress.done < 1:
+                    save()
                     saved = now
     except KeyboardInterrupt:
-        if checkpoint:
-            checkpoint(progress)
+        if alone:  # Others may be gone already, and the last checkpoint must do.
+            save()
         raise
     finally:
         model.eval()
-        accelerator.end_training()
+        for tracker in accelerator.trackers:
+            tracker.finish()
     return progress
 
 
-def _finite(losses: Losses) -> dict[str, float]:
-    values = torch.stack([loss.float() for loss in losses.values()]).tolist()
-    if not math.isfinite(sum(values)):
+def _done(plan: Plan, updates: int, seconds: float) -> float:
+    by_time = plan.start.done + (1 - plan.start.done) * seconds / max(plan.seconds, 1e-9)
+    return min(1.0, max(by_time, updates / (plan.updates or math.inf)))
+
+
+def _check_finite(losses: Sequence[float]) -> None:
+    if not math.isfinite(sum(losses)):
         raise ValueError(
             "Training diverged. Check the data for wild values, or try another --seed."
         )
-    return dict(zip(losses, values, strict=True))
 
 
 def _optimisers(model: nn.Module, device: torch.device, plan: Plan) -> list[torch.optim.Optimizer]:
-    """Muon for wide inner layers, and AdamW for the rest. Rates are tensors, for CUDA graphs."""
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
-    inner = {
-        layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 24 and not plan.paces
-    }
-    paces = {p: pace for module, pace in (plan.paces or {}).items() for p in module.parameters()}
-    for_muon: list[nn.Parameter] = []
-    by_pace: dict[float, list[nn.Parameter]] = defaultdict(list)
-    for weight in model.parameters():
-        if weight.requires_grad:
-            (for_muon if weight in inner else by_pace[paces.get(weight, 1)]).append(weight)
+    inner = {layer.weight for layer in layers if plan.muon and min(layer.weight.shape[:2]) >= 24}
+    paces = {p: pace for module, pace in plan.paces.items() for p in module.parameters()}
 
-    def rate() -> Tensor:
-        return torch.zeros((), device=device)
+    def groups(for_muon: bool) -> list[dict[str, Any]]:
+        by_pace = defaultdict(list)
+        for weight in model.parameters():
+            if weight.requires_grad and (weight in inner) == for_muon:
+                by_pace[paces.get(weight, 1)].append(weight)
+        return [  # Rates are tensors, for CUDA graphs.
+            {"params": weights, "pace": pace, "lr": torch.zeros((), device=device)}
+            for pace, weights in by_pace.items()
+        ]
 
-    groups = [{"params": weights, "pace": pace, "lr": rate()} for pace, weights in by_pace.items()]
     adam = torch.optim.AdamW(
-        groups,
+        groups(False),
         betas=(0.9, 0.99),
         weight_decay=plan.weight_decay,
         fused=True,
         capturable=device.type == "cuda",
     )
-    return [adam, Muon(for_muon, rate(), plan.weight_decay)] if for_muon else [adam]
+    wide = groups(True)
+    return [adam, Muon(wide, plan.weight_decay)] if wide else [adam]

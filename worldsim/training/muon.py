@@ -3,30 +3,35 @@
 `torch.optim.Muon` takes only matrices, one at a time, and works in bfloat16 on any processor.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 MOMENTUM = 0.95
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, weights: Iterable[nn.Parameter], lr: Tensor, weight_decay: float) -> None:
-        by_shape = defaultdict(list)
-        for weight in weights:
-            by_shape[weight.shape].append(weight)
-        groups = [{"params": same} for same in by_shape.values()]
-        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, groups: Iterable[dict[str, Any]], weight_decay: float) -> None:
+        """Each group has `params` and `lr`, a tensor. Weights of one shape step as one batch."""
+        batches = [
+            group | {"params": [weight for weight in group["params"] if weight.shape == shape]}
+            for group in groups
+            for shape in dict.fromkeys(weight.shape for weight in group["params"])
+        ]
+        super().__init__(batches, {"weight_decay": weight_decay})
         for group in self.param_groups:
-            group["velocity"] = torch.zeros_like(torch.stack(group["params"]).flatten(2))
+            velocity = torch.zeros_like(torch.stack(group["params"]).flatten(2))
+            self.state[group["params"][0]]["velocity"] = velocity.detach()
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights, velocity, rate = group["params"], group["velocity"], group["lr"]
+            weights, rate = group["params"], group["lr"]
+            velocity = self.state[weights[0]]["velocity"]
+            if all(weight.grad is None for weight in weights):
+                continue
             found = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
             gradients = torch.stack(found).flatten(2)
             velocity.lerp_(gradients, 1 - MOMENTUM)

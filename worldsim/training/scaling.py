@@ -16,16 +16,17 @@ class Scaler(nn.Module):
         self.register_buffer("statistics", torch.tensor([[0.0], [1], [0], [0]]).repeat(1, dim))
 
     def fit(self, values: Tensor) -> None:
-        """Rows that hold NaN are left out."""
-        values = values[~values.isnan().any(1)]
-        if values.numel():
-            spread = values.std(0, correction=0)
+        """NaN is left out."""
+        columns = [column[~column.isnan()] for column in values.T]
+        columns = [column if len(column) else torch.zeros(1) for column in columns]
+        if columns:
+            found = [[c.mean(), c.std(correction=0), c.amin(), c.amax()] for c in columns]
+            mean, spread, lowest, highest = torch.tensor(found).T
             # The jitter of a joint that hardly moves must not be blown up, or it is used to tell
             # episodes apart. It may only be in smaller units, though, so it is not hidden either.
             floor = (0.5 * spread.quantile(0.75)).minimum(MOST_DAMPING * spread)
             floor = floor.maximum(0.01 * spread.median()).clamp(min=1e-6)
-            rows = [values.mean(0), spread.maximum(floor), values.amin(0), values.amax(0)]
-            self.statistics.copy_(torch.stack(rows))
+            self.statistics.copy_(torch.stack([mean, spread.maximum(floor), lowest, highest]))
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.statistics[0]) / self.statistics[1]).clamp(-CLIP, CLIP)

@@ -1,0 +1,60 @@
+"""A new, untrained model that is shaped to its data."""
+
+from dataclasses import asdict
+
+import torch
+
+from worldsim.data.view import View
+from worldsim.model.dynamics import Dynamics
+from worldsim.model.layers import to_picture
+from worldsim.model.presets import Preset
+from worldsim.model.regimes import SPARSE, regime_of
+from worldsim.model.things.discovery import NOTHING, discover
+from worldsim.model.transitions import Transitions
+
+FRAME_PIXELS, SCALE_ROWS = 2**20, 100_000  # The sizes of the samples.
+
+
+def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) -> Dynamics:
+    rows = data.weights.nonzero()[:, 0]
+
+    def sample(count: int) -> torch.Tensor:
+        return rows[:: -(-len(rows) // count)]
+
+    shown = sample(max(32, FRAME_PIXELS // (data.canvas[0] * data.canvas[1])))
+    pictures, following = (to_picture(data.frames[shown + step].cpu()) for step in (0, 1))
+    usual = pictures.median(0, keepdim=True).values
+    found = NOTHING
+    if not latent and regime_of(data) is not SPARSE:
+        preset = preset.for_dense_video()
+    elif not latent and (found := discover(pictures, following, usual)).glimpse:
+        preset = preset.beside_things()
+    model = Dynamics(
+        *data.frames.shape[1:],
+        data.actions.shape[1],
+        data.states.shape[1],
+        _targets(data, view, rows),
+        len(found.looks),
+        found.glimpse,
+        **asdict(preset),
+    )
+    before, after = (
+        data.context(sample(SCALE_ROWS) + step, frames=False).to(usual.device) for step in (0, 1)
+    )
+    model.calibrate(view.relative, usual, found.looks, before, after)
+    return model
+
+
+def _targets(data: Transitions, view: View, rows: torch.Tensor) -> list[list[int]]:
+    """Pairs of an action value that is a target and the state value that follows it."""
+    rows = rows[:: -(-len(rows) // SCALE_ROWS)]
+    actions, states = data.actions[rows, : len(view.relative)], data.states[rows, : view.state_dim]
+    known = ~actions.isnan().any(1)
+    actions, states, pairs = actions[known], states[known], []
+    for number, relative in enumerate(view.relative if view.state_dim else ()):
+        gaps = (actions[:, number, None] - states).square().mean(0)
+        # A joint that hardly moves says little, so the state in the same place is preferred.
+        own = number if states.shape[1] == actions.shape[1] else int(gaps.argmin())
+        if not relative and gaps[own] < max(actions[:, number].var(), actions.var(0).median()):
+            pairs.append([number, own])
+    return pairs

@@ -1,0 +1,134 @@
+"""The networks that move things and keep their shapes."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsim.model.layers import zeroed
+from worldsim.model.things.glimpses import centres, posed, spread, take
+
+NEIGHBOURS, ROUNDS = 2, 3  # A push is passed along to one more thing in each round.
+STILL = 0.05  # Pixels. A thing that moves less is left alone, or errors would creep for ever.
+
+
+def _residual(width: int, depth: int) -> nn.Sequential:
+    hidden = (layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.SiLU()))
+    return nn.Sequential(*hidden, zeroed(nn.Linear(width, width)))
+
+
+class Contact(nn.Module):
+    """One round in which each thing feels its neighbours."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.own, self.other = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.geometry = nn.Linear(3, width, bias=False)
+        self.pair, self.alone = _residual(width, 2), _residual(width, 1)
+
+    def forward(self, features: Tensor, picks: Tensor, geometry: Tensor, near: Tensor) -> Tensor:
+        pairs = self.own(features)[:, None] + picks @ self.other(features)[:, None]
+        felt = self.pair(functional.silu(pairs + self.geometry(geometry)))
+        features = features + (felt * near).sum(1)
+        return features + self.alone(features)
+
+
+class Mover(nn.Module):
+    def __init__(self, count: int, side: int, controls: int, width: int) -> None:
+        super().__init__()
+        self.count, self.side = count, side
+        self.shape = nn.Sequential(nn.Linear(side**2, width), nn.SiLU(), nn.Linear(width, width))
+        self.identity = nn.Parameter(0.3 * torch.randn(count, width))
+        self.control, self.place = nn.Linear(controls, width), nn.Linear(6, width, bias=False)
+        self.contacts = nn.ModuleList(Contact(width) for _ in range(ROUNDS if count > 1 else 1))
+        self.head = zeroed(nn.Linear(width, 3))
+
+    def forward(
+        self, centred: Tensor, places: Tensor, control: Tensor, size: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each thing's shift in pixels and turn in radians, on a canvas of `size` (x, y)."""
+        edges = (3 - torch.cat([places, size - 1 - places], 2) * (4.5 / self.side)).relu()
+        features = self.shape(centred.flatten(2)) + self.identity + self.control(control)[:, None]
+        features = features + self.place(torch.cat([edges, 2 * places / size - 1], 2))
+
+        apart = places[:, None] - places[:, :, None]
+        distances = (apart.square().sum(3) + 1e-6).sqrt()
+        absent = (centred.sum((2, 3)) < 1).float()[:, None]
+        others = distances + 1e4 * (torch.eye(self.count, device=places.device) + absent)
+        gaps, nearest = others.topk(min(NEIGHBOURS, self.count), 2, largest=False)
+        gaps = gaps.transpose(1, 2)[..., None].clamp(max=2 * self.side) / self.side
+        picks = nearest.transpose(1, 2)[..., None] == torch.arange(self.count, device=gaps.device)
+        picks = picks.float()
+        towards = (picks @ places[:, None] - places[:, None]) / self.side
+        geometry, near = 7 * torch.cat([towards, gaps - 0.6], 3), (6 - 5 * gaps).clamp(0, 1)
+        for contact in self.contacts:
+            features = contact(features, picks, geometry, near)
+        motion = self.head(features)
+        return motion[..., :2] * (self.side / 7), motion[..., 2] / 3
+
+
+class Mender(nn.Module):
+    """Restores a thing's shape, without moving it."""
+
+    def __init__(self, count: int, side: int, width: int) -> None:
+        super().__init__()
+        self.see = nn.Linear(side**2, width)
+        self.identity = nn.Parameter(0.3 * torch.randn(count, width))
+        self.think = _residual(width, 2)
+        self.draw = zeroed(nn.Linear(width, side**2))
+
+    def forward(self, glimpses: Tensor) -> Tensor:
+        features = functional.silu(self.see(glimpses.flatten(2)) + self.identity)
+        features = functional.silu(features + self.think(features))
+        return glimpses + self.draw(features).view_as(glimpses)
+
+
+class Things(nn.Module):
+    looks: Tensor
+    usual: Tensor
+    size: Tensor
+
+    def __init__(
+        self, canvas: tuple[int, int], count: int, side: int, controls: int, width: int
+    ) -> None:
+        super().__init__()
+        self.canvas, self.side = canvas, side
+        self.mover = Mover(count, side, controls, width)
+        self.mender = Mender(count, side, 8 * width // 5)
+        self.register_buffer("looks", torch.zeros(count, 3))
+        self.register_buffer("usual", torch.zeros(1, 3, *canvas))
+        self.register_buffer("size", torch.tensor([float(n) for n in reversed(canvas)]))
+
+    def take(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        return take(pictures, self.usual, self.looks, self.side)
+
+    def forward(self, last: Tensor, control: Tensor) -> Tensor:
+        """The last frame, with the things that move drawn anew where they will be."""
+        with torch.autocast(last.device.type, enabled=False):  # Hundredths of a pixel matter.
+            glimpses, middles = self.take(last)
+            old = centres(glimpses)
+            shift, turn = self.mover(centred(glimpses, old), middles + old, control, self.size)
+            reach = shift.square().sum(2) + (turn * self.side / 4).square()
+            present = glimpses.sum((2, 3)) > 1
+            moves = ((reach > STILL**2) & present).float()
+
+            places = middles + old + shift * moves[..., None]
+            new = places.round()
+            moved = posed(glimpses, old, places - new, turn * moves, "bicubic")
+            mended = (self.mender(moved) * present[..., None, None]).clamp(0, 1)
+            shares = spread(mended, new, self.canvas)
+            shares = shares / shares.sum(1, keepdim=True).clamp(min=1)
+            drawn = functional.conv2d(shares, self.looks.T[:, :, None, None])
+            drawn = drawn + (1 - shares.sum(1, keepdim=True)) * self.usual
+
+            def footprints(values: Tensor, at: Tensor) -> Tensor:
+                wide = functional.max_pool2d((values > 0.1).float(), 3, 1, 1)
+                return spread(wide * moves[..., None, None], at, self.canvas).sum(1, keepdim=True)
+
+            redrawn = footprints(glimpses, middles) + footprints(mended, new) > 0
+            return torch.where(redrawn, drawn, last)
+
+
+def centred(glimpses: Tensor, at: Tensor, turn: Tensor | None = None) -> Tensor:
+    """With `at` in the middle, so that a thing looks the same wherever it is."""
+    turn = torch.zeros_like(at[..., 0]) if turn is None else turn
+    return posed(glimpses, at, torch.zeros_like(at), turn, "bilinear")
