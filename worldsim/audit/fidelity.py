@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
 
 import torch
 from tqdm import tqdm
@@ -61,12 +60,12 @@ def measure_fidelity(
         runs = {"": (Sampling(), rows), "_shuffled_actions": (Sampling(), others)}
         if sampling != Sampling():
             runs["_sampled"] = (sampling, rows)
-        replays = [
-            replay(pipeline, data, rows, how, seed, acts, runner) for how, acts in runs.values()
-        ]
         with ThreadPoolExecutor() as pool:  # ONNX Runtime gives each call one core.
-            ends = pool.map(next, (islice(frames, horizon - 1, None) for frames in replays))
-            guesses = {"_copy": data.frames[rows], **dict(zip(runs, ends, strict=True))}
+            ends = {
+                name: pool.submit(replay, pipeline, data, rows, [horizon], how, seed, acts, runner)
+                for name, (how, acts) in runs.items()
+            }
+        guesses = {"_copy": data.frames[rows], **{n: end.result()[0] for n, end in ends.items()}}
         guesses.setdefault("_sampled", guesses[""])
         truth = pictures(data.frames[rows + horizon])
         for name, guess in guesses.items():
