@@ -32,16 +32,7 @@ def main() -> None:
             speed.speed_rows(args.world, device),
         )
     if "fidelity" in args.only:
-        header = [
-            "Steps",
-            "PSNR / SSIM",
-            "Copying",
-            "Shuffled actions",
-            "dB over copying",
-            "Error of moved blocks, px",
-            "Intact (true frames)",
-        ]
-        print_table("Fidelity", header, fidelity.fidelity_rows(args.world, device, args.work))
+        print(fidelity.table(args.world, device, args.work).markdown())
 
 
 if __name__ == "__main__":

@@ -1,46 +1,56 @@
 """How well a model follows the tabletop, read from the pixels of unseen episodes."""
 
-import itertools
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from worldsim.audit.metrics import psnr, ssim
-from worldsim.cli.collect import record
-from worldsim.cli.envs import TABLETOP, make_env
+from benchmarks import kept, walls
+from benchmarks.models import Model, copying, truth, world_model
+from benchmarks.table import Table
+from worldsim.audit.metrics import MAX_PSNR, psnr, ssim
 from worldsim.data.corpus import load_corpus
-from worldsim.model.pipeline import Sampling
-from worldsim.model.replay import replay
-from worldsim.model.runners import fastest_runner
 from worldsim.model.transitions import Recordings
-from worldsim.model.world import World
 from worldsim.tabletop.scoring import block_positions, intact
+from worldsim_client.backend import Pixels
 
-SEED = 900  # No training or tuning data was recorded with it.
-HORIZONS = (1, 5, 10, 20, 40, 500)
+HORIZONS, LONG = (1, 5, 10, 20, 40), 500
+COUNT, LONG_COUNT, WALL_COUNT = 256, 32, 128
 MOVED = 1.0  # Pixels, from the start, for a block's position error to count.
-
-# From recordings, start rows and the rows to take actions from, to the frames that follow.
-Model = Callable[[Recordings, Tensor, Tensor], Iterator[Tensor]]
 
 
 class Episodes:
     def __init__(self, work: Path, policy: str, noise: float, steps: int, count: int) -> None:
-        folder = work / f"{policy}-{steps}x{count}"
-        if not folder.exists():
-            env = make_env(TABLETOP, {"terminate_on_success": False, "max_episode_steps": steps})
-            record(env, policy, noise, SEED, out=folder, episodes=count)
-        corpus = load_corpus([folder])
-        self.steps, self.data = steps, Recordings(corpus, torch.device("cpu"))
+        corpus = load_corpus([kept.unseen(work, policy, noise, steps, count)])
+        self.data = Recordings(corpus, torch.device("cpu"))
         self.rows = torch.tensor([track.rows.start for track in corpus.tracks])
 
-    def score(self, model: Model, shuffled: bool = False) -> dict[int, dict[str, float]]:
-        frames = model(self.data, self.rows, self.rows.roll(1) if shuffled else self.rows)
-        steps = enumerate(itertools.islice(frames, self.steps), 1)
-        return {step: self._compare(guess, step) for step, guess in steps if step in HORIZONS}
+    def starting_at(self, rows: Tensor) -> "Episodes":
+        others = copy.copy(self)
+        others.rows = rows
+        return others
+
+    def score(
+        self, model: Model, horizons: Sequence[int] = HORIZONS, shuffled: bool = False
+    ) -> dict[int, dict[str, float]]:
+        action_rows = self.rows.roll(1) if shuffled else self.rows
+        frames = model(self.data, self.rows, action_rows, horizons)
+        return {n: self._compare(guess, n) for n, guess in zip(horizons, frames, strict=True)}
+
+    def share(self, model: Model, step: int, holds: Callable[[Pixels], bool]) -> float:
+        """The share of rollouts whose frame at `step` passes a test."""
+        (frames,) = model(self.data, self.rows, self.rows, [step])
+        return float(np.mean([holds(frame) for frame in frames.numpy()]))
+
+    def stillness(self, model: Model, steps: int) -> float:
+        """PSNR to the first frame, after so many zero actions."""
+        idle = copy.copy(self.data)
+        idle.actions = torch.zeros_like(idle.actions)
+        (frames,) = model(idle, self.rows, self.rows, [steps])
+        return psnr(frames.numpy(), idle.frames[self.rows].numpy())
 
     def _compare(self, guess: Tensor, step: int) -> dict[str, float]:
         clips = (
@@ -61,29 +71,14 @@ class Episodes:
         }
 
 
-def world_model(folder: str | Path, device: str, steps: int | None = None) -> Model:
-    world = World.load(folder)
-    runner = fastest_runner(world.pipeline.dynamics, torch.device(device))
-    sampling = Sampling(steps or world.steps)
-    return lambda data, rows, action_rows: replay(
-        world.pipeline, data, rows, sampling, 0, action_rows, runner
-    )
+def oracle_episodes(work: Path) -> Episodes:
+    return Episodes(work, "oracle", 0.3, HORIZONS[-1], COUNT)
 
 
-def copying(data: Recordings, rows: Tensor, action_rows: Tensor) -> Iterator[Tensor]:
-    return itertools.repeat(data.frames[rows])
-
-
-def truth(data: Recordings, rows: Tensor, action_rows: Tensor) -> Iterator[Tensor]:
-    return (data.frames[rows + step] for step in itertools.count(1))
-
-
-def fidelity_rows(world: str | Path, device: str, work: Path) -> list[list[str]]:
-    model = world_model(world, device)
-    short, long = Episodes(work, "oracle", 0.3, 40, 256), Episodes(work, "play", 0, 500, 32)
-    ours, shuffled, copied, true = (
-        short.score(*how) for how in ((model,), (model, True), (copying,), (truth,))
-    )
+def table(world: str | Path, device: str, work: Path) -> Table:
+    model, short = world_model(world, device), oracle_episodes(work)
+    ours, copied, true = (short.score(each) for each in (model, copying, truth))
+    shuffled = short.score(model, shuffled=True)
     rows = [
         [
             str(step),
@@ -97,15 +92,33 @@ def fidelity_rows(world: str | Path, device: str, work: Path) -> list[list[str]]
         ]
         for step, score in ours.items()
     ]
-    return [
-        *rows,
-        [
-            "500, under play",
-            "",
-            "",
-            "",
-            "",
-            "",
-            f"{long.score(model)[500]['intact']:.1%} ({long.score(truth)[500]['intact']:.0%})",
-        ],
+
+    def share_row(
+        name: str, episodes: Episodes, step: int, holds: Callable[[Pixels], bool]
+    ) -> list[str]:
+        imagined, control = (episodes.share(each, step, holds) for each in (model, truth))
+        return [f"{step}, {name}", *[""] * 5, f"{imagined:.1%} ({control:.0%})"]
+
+    long = Episodes(work, "play", 0, LONG, LONG_COUNT)
+    jammed = Episodes(work, "walls", 0, walls.APPROACH + HORIZONS[-1], WALL_COUNT)
+    jammed = jammed.starting_at(jammed.rows + walls.APPROACH)
+    rows += [
+        share_row("under play", long, LONG, intact),
+        [f"{LONG}, zero actions", f"{long.stillness(model, LONG):.1f}", *[""] * 5],
+        share_row("into a wall", jammed, HORIZONS[-1], walls.all_on_table),
     ]
+    header = [
+        "Steps",
+        "PSNR / SSIM",
+        "Copying",
+        "Shuffled actions",
+        "dB over copying",
+        "Error of moved blocks, px",
+        "Intact (true frames)",
+    ]
+    note = (
+        f"{COUNT} episodes under the noisy oracle, {LONG_COUNT} of {LONG} steps, and {WALL_COUNT} "
+        "in which a block is driven into a wall, where the pusher must still show too. Under zero "
+        f"actions PSNR is to the first frame, and {MAX_PSNR:g} means that nothing changed."
+    )
+    return Table("Fidelity", header, rows, note)
