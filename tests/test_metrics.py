@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 from worldsim.audit import metrics
-from worldsim.audit.metrics import psnr, ssim, wilson_interval
+from worldsim.audit.metrics import (
+    gmsd,
+    gradient_energy,
+    psnr,
+    squared_errors,
+    ssim,
+    wilson_interval,
+)
 
 
 def flat(value, shape=(2, 8, 8, 3)):
@@ -30,7 +37,7 @@ def test_psnr_of_identical_frames_is_the_cap_and_nothing_beats_it():
 
 @pytest.mark.parametrize("chunk_values", [1, 2100, 10**6])
 def test_ssim_matches_scikit_image_however_the_batch_is_split(monkeypatch, chunk_values):
-    monkeypatch.setattr(metrics, "SSIM_CHUNK_VALUES", chunk_values)
+    monkeypatch.setattr(metrics, "CHUNK_VALUES", chunk_values)
     # The mean of structural_similarity(a[k], b[k], channel_axis=-1).
     assert ssim(*patterned_pair()) == pytest.approx(0.89667146848, abs=1e-9)
 
@@ -42,7 +49,7 @@ def test_ssim_takes_frames_smaller_than_its_window(height, width):
     assert ssim(flat(50, a.shape), flat(100, a.shape)) == pytest.approx(0.8001, abs=1e-4)
 
 
-@pytest.mark.parametrize("metric", [psnr, ssim])
+@pytest.mark.parametrize("metric", [psnr, ssim, gmsd, squared_errors])
 @pytest.mark.parametrize(
     "a, b", [(flat(0), flat(0)[:1]), (flat(0), flat(0) / 255), (flat(0)[:0], flat(0)[:0])]
 )
@@ -54,6 +61,23 @@ def test_frames_that_do_not_compare_are_refused(metric, a, b):
 def test_ssim_refuses_a_frame_without_a_batch():
     with pytest.raises(ValueError, match="batches"):
         ssim(flat(0)[0], flat(0)[0])
+
+
+def test_gmsd_of_a_lost_edge():
+    edge = flat(0)
+    edge[:, :, 4:] = 90
+    # Two columns in eight have a gradient of 90, where the flat frame has none.
+    expected = np.std([170 / (90**2 + 170)] * 2 + [1] * 6)
+    assert gmsd(edge, flat(0)) == pytest.approx(expected)
+    assert gmsd(flat(0), edge.swapaxes(1, 2)) == pytest.approx(expected)
+    assert gmsd(edge, edge + 30) == pytest.approx(0, abs=1e-9)
+
+
+def test_blur_lowers_gradient_energy():
+    sharp, blurred = flat(0, (1, 2, 4, 3)), flat(0, (1, 2, 4, 3))
+    sharp[:, :, 2:], blurred[:] = 240, np.array([0, 80, 160, 240])[:, None]
+    assert gradient_energy(sharp) == gradient_energy(sharp.swapaxes(1, 2)) == 6 * 240**2
+    assert gradient_energy(blurred) == gradient_energy(sharp) / 3
 
 
 def test_wilson_interval():

@@ -35,11 +35,11 @@ class Script:
 def play(env: Env, actor: Actor, observation: Any, label: str) -> tuple[Panel, Script]:
     """Run an episode that has just been reset, and return it with the actions taken."""
     actor.reset()
-    frames, rewards, actions, success_step = [_picture(read_cameras(observation))], [], [], None
+    frames, rewards, actions, success_step = [side_by_side(read_cameras(observation))], [], [], None
     for step in range(1, 1 + (len(actor.actions) if isinstance(actor, Script) else LONGEST)):
         actions.append(actor.act(observation))
         observation, reward, terminated, truncated, info = env.step(actions[-1])
-        frames.append(_picture(read_cameras(observation)))
+        frames.append(side_by_side(read_cameras(observation)))
         rewards.append(float(reward))
         success_step = success_step or (step if info.get("is_success") else None)
         if (terminated or truncated) and not isinstance(actor, Script):
@@ -86,7 +86,7 @@ def clip_beside_recording(
     }
     first, _ = world.reset(seed=seed, options=options)
     imagined, _ = play(world, actor or Script(corpus.actions[rows][:-1]), first, "imagined")
-    return Clip(track.instruction, [imagined, Panel("recorded", _picture(recorded))])
+    return Clip(track.instruction, [imagined, Panel("recorded", side_by_side(recorded))])
 
 
 def one_track_each(tracks: Iterable[Track], count: int) -> list[Track]:
@@ -95,7 +95,8 @@ def one_track_each(tracks: Iterable[Track], count: int) -> list[Track]:
     return [next(phases) for _, phases in itertools.islice(episodes, count)]
 
 
-def _picture(cameras: Mapping[str, Pixels]) -> Pixels:
+def side_by_side(cameras: Mapping[str, Pixels]) -> Pixels:
+    """One picture of all the cameras, without a canvas's margins."""
     shapes = {name: (frames.shape[-3], frames.shape[-2]) for name, frames in cameras.items()}
     height, width = max(h for h, _ in shapes.values()), sum(w for _, w in shapes.values())
     return join_canvas(cameras, shapes)[..., :height, :width, :]

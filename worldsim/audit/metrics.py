@@ -1,6 +1,7 @@
 """How close two batches of frames are, and how sure a success rate is."""
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -11,7 +12,9 @@ from worldsim_client.backend import Pixels
 PEAK = 255
 MAX_PSNR = 100.0
 SSIM_WINDOW = 7
-SSIM_CHUNK_VALUES = 1 << 18  # Bounds the float copies, whatever the size of the batch.
+GMSD_STABILISER = 170  # The paper's, for levels from 0 to 255.
+LUMA = (0.299, 0.587, 0.114)
+CHUNK_VALUES = 1 << 18  # Bounds the float copies, whatever the size of the batch.
 
 
 def psnr(a: Pixels, b: Pixels) -> float:
@@ -20,7 +23,11 @@ def psnr(a: Pixels, b: Pixels) -> float:
     Pooled, because a mean of per-frame scores is swamped by frames in which nothing moves.
     """
     _check_pair(a, b)
-    error = float(np.square(np.subtract(a, b, dtype=np.int32)).mean())
+    return decibels(float(np.square(np.subtract(a, b, dtype=np.int32)).mean()))
+
+
+def decibels(error: float) -> float:
+    """The PSNR of a mean squared error."""
     return min(MAX_PSNR, 10 * math.log10(PEAK**2 / error)) if error else MAX_PSNR
 
 
@@ -29,12 +36,28 @@ def ssim(a: Pixels, b: Pixels) -> float:
 
     The window is a uniform 7×7, cut down to the frame where that is smaller.
     """
-    _check_pair(a, b)
-    if a.ndim != 4:
-        raise ValueError(f"SSIM needs batches of shape (N, height, width, 3), not {a.shape}.")
-    chunk = max(1, SSIM_CHUNK_VALUES // a[0].size)
-    scores = [_frame_ssims(a[k : k + chunk], b[k : k + chunk]) for k in range(0, len(a), chunk)]
-    return float(np.concatenate(scores).mean())
+    return float(_by_frame(_frame_ssims, a, b).mean())
+
+
+def gmsd(a: Pixels, b: Pixels) -> float:
+    """Mean gradient magnitude similarity deviation (Xue et al. 2014). Identical input scores 0.
+
+    The paper first halves its photographs. These frames are small already, so they stay whole.
+    """
+    return float(_by_frame(_frame_gmsds, a, b).mean())
+
+
+def squared_errors(a: Pixels, b: Pixels) -> NDArray[np.float64]:
+    """The mean squared error of each frame."""
+    return _by_frame(
+        lambda x, y: np.square(np.subtract(x, y, dtype=np.int32)).mean(axis=(1, 2, 3)), a, b
+    )
+
+
+def gradient_energy(frames: Pixels) -> int:
+    """The sum of squared differences between neighbouring pixels. Blur lowers it."""
+    steps = (np.diff(frame.astype(np.int32), axis=axis) for frame in frames for axis in (0, 1))
+    return sum(int(np.square(step).sum(dtype=np.int64)) for step in steps)
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
@@ -55,6 +78,32 @@ def _check_pair(a: Pixels, b: Pixels) -> None:
         raise ValueError(f"Frames to compare must be uint8, not {a.dtype} and {b.dtype}.")
     if a.shape != b.shape or not a.size:
         raise ValueError(f"Frames to compare need one non-empty shape: got {a.shape}, {b.shape}.")
+
+
+def _by_frame(
+    measure: Callable[[Pixels, Pixels], NDArray[np.float64]], a: Pixels, b: Pixels
+) -> NDArray[np.float64]:
+    _check_pair(a, b)
+    if a.ndim != 4:
+        raise ValueError(f"This needs batches of shape (N, height, width, 3), not {a.shape}.")
+    chunk = max(1, CHUNK_VALUES // a[0].size)
+    return np.concatenate(
+        [measure(a[k : k + chunk], b[k : k + chunk]) for k in range(0, len(a), chunk)]
+    )
+
+
+def _frame_gmsds(a: Pixels, b: Pixels) -> NDArray[np.float64]:
+    x, y = _prewitt_magnitudes(a), _prewitt_magnitudes(b)
+    similarity = (2 * x * y + GMSD_STABILISER) / (x**2 + y**2 + GMSD_STABILISER)
+    return similarity.std(axis=(1, 2))
+
+
+def _prewitt_magnitudes(frames: Pixels) -> NDArray[np.float64]:
+    luma = np.pad(frames @ np.array(LUMA), ((0, 0), (1, 1), (1, 1)), "edge")
+    down, across = luma[:, 2:] - luma[:, :-2], luma[:, :, 2:] - luma[:, :, :-2]
+    down = down[:, :, :-2] + down[:, :, 1:-1] + down[:, :, 2:]
+    across = across[:, :-2] + across[:, 1:-1] + across[:, 2:]
+    return np.sqrt(down**2 + across**2) / 3
 
 
 def _frame_ssims(a: Pixels, b: Pixels) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from worldsim.data.corpus import Track, window_rows
 from worldsim.model.context import Context
 from worldsim.model.noise import next_keys
-from worldsim.model.pipeline import Sampling, WorldPipeline
+from worldsim.model.pipeline import Prediction, Sampling, WorldPipeline
 from worldsim.model.runners import Runner
 from worldsim.model.transitions import Recordings
 
@@ -20,6 +20,25 @@ def spread_windows(tracks: Sequence[Track], steps: int, count: int) -> Tensor:
     return torch.from_numpy(rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)])
 
 
+def predictions(
+    pipeline: WorldPipeline,
+    context: Context,
+    actions: Iterable[Tensor],
+    sampling: Sampling,
+    seed: int,
+    runner: Runner | None = None,
+) -> Iterator[Prediction]:
+    """What follows `context` under each batch of actions."""
+    device = pipeline.dynamics.device
+    numbers = torch.arange(len(context.frames), device=device)
+    context, keys = context.to(device), next_keys(torch.full_like(numbers, seed)) + numbers
+    for action in actions:
+        keys, context = next_keys(keys), context.acting(action.to(device))
+        prediction = pipeline(context, keys, sampling, runner)
+        context = context.after(prediction.frames, prediction.states)
+        yield prediction
+
+
 def imagine(
     pipeline: WorldPipeline,
     context: Context,
@@ -28,15 +47,8 @@ def imagine(
     seed: int,
     runner: Runner | None = None,
 ) -> Iterator[Tensor]:
-    """The frames that follow `context` under each batch of actions, as the model holds them."""
-    device = pipeline.dynamics.device
-    numbers = torch.arange(len(context.frames), device=device)
-    context, keys = context.to(device), next_keys(torch.full_like(numbers, seed)) + numbers
-    for action in actions:
-        keys, context = next_keys(keys), context.acting(action.to(device))
-        prediction = pipeline(context, keys, sampling, runner)
-        context = context.after(prediction.frames, prediction.states)
-        yield prediction.frames
+    """The frames alone, as the model holds them."""
+    return (step.frames for step in predictions(pipeline, context, actions, sampling, seed, runner))
 
 
 def replay(
