@@ -12,7 +12,7 @@ from worldsim.training.devices import autocast
 CALLS = 3
 
 
-def unet() -> UNet2DModel:
+def unet(**extra: str) -> UNet2DModel:
     return UNet2DModel(
         64, 15, 3,
         block_out_channels=(64,) * 4,
@@ -20,6 +20,7 @@ def unet() -> UNet2DModel:
         norm_num_groups=2,
         down_block_types=("DownBlock2D",) * 4,
         up_block_types=("UpBlock2D",) * 4,
+        **extra,
     )  # fmt: skip
 
 

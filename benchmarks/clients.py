@@ -37,8 +37,10 @@ def steps_per_second(envs: VectorEnv[Any, Any, Any], script: Script, seconds: fl
     return steps / spent
 
 
-def run_client(address: str, script: Script, number: int, barrier: Any, seconds: float) -> int:
-    """The steps that one env takes in `seconds`, once every client is ready."""
+def run_client(
+    address: str, script: Script, number: int, barrier: Any, seconds: float
+) -> tuple[int, float]:
+    """The steps that one env takes in `seconds` once all are ready, and its own CPU seconds."""
     env = gymnasium.make(
         "worldsim_client:worldsim/Remote-v0", address=address, terminate_on_success=False
     )
@@ -47,12 +49,14 @@ def run_client(address: str, script: Script, number: int, barrier: Any, seconds:
         if turn == 1:
             barrier.wait()
             steps, deadline = 0, time.perf_counter() + seconds
+            cpu_before = time.process_time()  # Of every thread, so gRPC's count too.
         episode = (number + turn) % len(script.starts)
         env.reset(seed=episode, options={"pixels": script.starts[episode]})
         for action in script.actions[episode]:
             env.step(action)
             if turn and time.perf_counter() > deadline:
+                cpu = time.process_time() - cpu_before
                 env.close()
-                return steps
+                return steps, cpu
             steps += 1
     raise AssertionError

@@ -6,11 +6,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks.walls import WallActor
 from worldsim.cli.collect import record
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.collect import collect
+from worldsim.data.corpus import load_corpus
+from worldsim.data.view import View
+from worldsim.model.mixture import mix
 from worldsim.model.train import TrainOptions, train_world
+from worldsim.model.transitions import Transitions
 from worldsim.storage import atomic_folder
 
 UNSEEN_SEED = 900  # No training or tuning data was recorded with it.
@@ -48,6 +54,21 @@ def play(work: Path, seed: int = 1, **how: Any) -> Path:
         named(work, "play", seed, how),
         lambda out: record(make_env(TABLETOP, {}), "play", 0, seed, out=out, **how),
     )
+
+
+def training_play(work: Path) -> Path:
+    """What timed models learn from. It is decoded now, so that the first of them does not pay."""
+    folder = play(work, frames=PLAY_FRAMES)
+    load_corpus([folder])
+    return folder
+
+
+def transitions(data: Path, device: str) -> tuple[View, Transitions]:
+    """Set up as `worldsim train` does by default, with the same episodes held out."""
+    corpus = load_corpus([data])
+    torch.manual_seed(TrainOptions.seed)
+    weights = mix(corpus, None, frozenset()).weights
+    return corpus.view, Transitions(corpus, weights, torch.device(device))
 
 
 def trained(work: Path, name: str, data: Sequence[Path], options: TrainOptions) -> Path:

@@ -16,12 +16,13 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.clients import Script, run_client, steps_per_second
+from benchmarks.commands import COMMAND
+from benchmarks.table import Table
 from worldsim.cli.envs import IMAGINED, REMOTE, TABLETOP
 from worldsim.tabletop import PlayActor
 
 SECONDS = 6.0
-CLIENTS = 32
-COMMAND = [sys.executable, "-m", "worldsim"]
+ENVS, CLIENTS = 64, 32
 
 
 def play_scripts(count: int, steps: int = 20) -> Script:
@@ -50,18 +51,25 @@ def server(world: str | Path, device: str, *options: str) -> Iterator[tuple[str,
             process.terminate()
 
 
-def vector_rate(env_id: str, count: int, script: Script, **kwargs: Any) -> float:
+def vector_rate(env_id: str, count: int, script: Script, seconds: float, **kwargs: Any) -> float:
     with closing(gymnasium.make_vec(env_id, count, terminate_on_success=False, **kwargs)) as envs:
-        return steps_per_second(envs, script, SECONDS)
+        return steps_per_second(envs, script, seconds)
 
 
-def separate_clients_rate(address: str, script: Script) -> float:
-    """Steps a second of all the clients together, their own share of the processor included."""
+def usable_cores() -> int:
+    process = psutil.Process()  # macOS has no affinity.
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+
+
+def separate_clients_rates(address: str, script: Script) -> tuple[float, float]:
+    """Steps a second of all the clients: as measured, and if the server had had their CPU too."""
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(CLIENTS) as pool:
         barrier = manager.Barrier(CLIENTS)
         jobs = [(address, script, k, barrier, SECONDS) for k in range(CLIENTS)]
-        return sum(pool.starmap(run_client, jobs, chunksize=1)) / SECONDS
+        steps, clients_cpu = np.sum(pool.starmap(run_client, jobs, chunksize=1), 0)
+    rate, all_cpu = steps / SECONDS, usable_cores() * SECONDS
+    return rate, rate * all_cpu / (all_cpu - clients_cpu)
 
 
 def start_up_seconds(world: str | Path, device: str) -> dict[str, float]:
@@ -95,33 +103,36 @@ def baseline_rates(device: str) -> tuple[float, float]:
     return rates[0], max(rates)
 
 
-def speed_rows(world: str | Path, device: str) -> list[list[str]]:
+def table(world: str | Path, device: str) -> Table:
     alone, best = baseline_rates(device)
-    sizes = (64, 1024) if device == "cuda" else (64,)
+    sizes = (ENVS, 1024) if device == "cuda" else (ENVS,)
     script = play_scripts(sizes[-1])
     rows = [["Baseline, one env", f"{alone:.1f}", ""], ["Baseline, best batch", f"{best:.1f}", ""]]
     with server(world, device) as (address, process):
-        rates = {size: vector_rate(REMOTE, size, script, address=address) for size in sizes}
+        rates = {
+            size: vector_rate(REMOTE, size, script, SECONDS, address=address) for size in sizes
+        }
         memory = process.memory_info().rss / 1e9
-        single = vector_rate(REMOTE, 1, script, address=address)
-        together = separate_clients_rate(address, script)
-    local = vector_rate(IMAGINED, 64, script, world=world, device=device)
+        single = vector_rate(REMOTE, 1, script, SECONDS, address=address)
+        raw, together = separate_clients_rates(address, script)
+    local = vector_rate(IMAGINED, ENVS, script, SECONDS, world=world, device=device)
     rows += [
         [f"{size} envs over gRPC", f"{rate:.0f}", f"{rate / best:.0f}× the baseline"]
         for size, rate in rates.items()
     ]
-    return [
-        *rows,
+    rows += [
         ["One env over gRPC", f"{single:.0f}", f"{single / alone:.0f}× the baseline"],
         [
-            f"{CLIENTS} clients of one env",
-            f"{together:.0f}",
-            f"{together / rates[64]:.0%} of 64 envs",
+            f"{CLIENTS} clients of one env, not counting their own CPU",
+            f"{together:.0f} (raw: {raw:.0f})",
+            f"{together / rates[ENVS]:.0%} of {ENVS} envs (raw: {raw / rates[ENVS]:.0%})",
         ],
-        ["64 envs in process", f"{local:.0f}", f"remote is {rates[64] / local:.0%} of it"],
+        [f"{ENVS} envs in process", f"{local:.0f}", f"remote is {rates[ENVS] / local:.0%} of it"],
         ["The server's memory", "", f"{memory:.2f} GB"],
         *(
             [name, "", f"{seconds:.2f} s"]
             for name, seconds in start_up_seconds(world, device).items()
         ),
     ]
+    title = f"Speed on {device}, with {usable_cores()} cores"
+    return Table(title, ["What", "Steps a second", ""], rows)

@@ -1,0 +1,68 @@
+"""Speed against fidelity, as an SVG file that stands alone."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import NamedTuple
+
+from worldsim.audit.charts import Axis, round_ticks
+
+WIDTH, HEIGHT = 720, 400
+LEFT, RIGHT, TOP, BOTTOM = 60, 550, 24, 346  # Of the axes. The legend is to their right.
+COLOURS = ("#555555", "#0072b2", "#009e73", "#e69f00", "#cc79a7")  # Safe for the colour-blind.
+
+
+class Mark(NamedTuple):
+    speed: float
+    gain: float
+    label: str
+
+
+def speed_plot(lines: Mapping[str, Sequence[Mark]], y_label: str) -> str:
+    marks = [mark for line in lines.values() for mark in line]
+    powers = [math.log10(mark.speed) for mark in marks]
+    decades = range(math.floor(min(powers)), math.floor(max(powers)) + 2)
+    x = Axis({power: f"{10**power:,}" for power in decades}, LEFT, RIGHT)
+    y = Axis(round_ticks([0, *(mark.gain for mark in marks)]), BOTTOM, TOP)
+
+    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
+    for value, label in x.ticks.items():
+        at = x.place(value)
+        parts += [_line([(at, TOP), (at, BOTTOM)], "#dddddd"), _text(at, BOTTOM + 18, label)]
+    for value, label in y.ticks.items():
+        at = y.place(value)
+        parts += [
+            _line([(LEFT, at), (RIGHT, at)], "#dddddd"),
+            _text(LEFT - 8, at + 4, label, "end"),
+        ]
+    x_label = "Steps a second, in process. Points are marked with their denoising steps."
+    parts += [
+        _text((LEFT + RIGHT) / 2, BOTTOM + 42, x_label),
+        f'<g transform="rotate(-90)">{_text(-(TOP + BOTTOM) / 2, 18, y_label)}</g>',
+    ]
+    for number, (name, colour) in enumerate(zip(lines, itertools.cycle(COLOURS))):
+        points = [(x.place(math.log10(mark.speed)), y.place(mark.gain)) for mark in lines[name]]
+        parts += [_line(points, colour), f'<g fill="{colour}">']
+        for (across, down), mark in zip(points, lines[name], strict=True):
+            parts += [_dot(across, down), _text(across, down - 8, mark.label)]
+        row = TOP + 8 + 22 * number
+        parts += [_dot(RIGHT + 24, row), _text(RIGHT + 34, row + 4, name, "start"), "</g>"]
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
+        'font-family="sans-serif" font-size="12">'
+    )
+    return "\n".join([opening, *parts, "</svg>\n"])
+
+
+def _line(points: Sequence[tuple[float, float]], colour: str) -> str:
+    path = " ".join(f"{x},{y}" for x, y in points)
+    return f'<polyline points="{path}" fill="none" stroke="{colour}"/>'
+
+
+def _dot(x: float, y: float) -> str:
+    return f'<circle cx="{x}" cy="{y}" r="4"/>'
+
+
+def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
+    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
