@@ -6,15 +6,11 @@ import subprocess
 import sys
 
 import av
-import gymnasium as gym
 import numpy as np
 import pytest
 
 import worldsim
 from conftest import SHARED_DATA, TABLETOP
-from worldsim.audit.metrics import psnr
-from worldsim.tabletop import PlayActor
-from worldsim.tabletop.scoring import intact
 
 G1 = SHARED_DATA / "lerobot_v21_g1"
 
@@ -125,30 +121,6 @@ def test_a_served_world_is_scored_and_filmed(cli, tmp_path):
             server.terminate()
     assert server.returncode == 0
     assert len(frames_of(tmp_path / "a.gif")) >= 10
-
-
-def test_the_shipped_world_follows_true_physics():
-    truth = gym.make(TABLETOP, terminate_on_success=False)
-    world, actor = (
-        gym.make("worldsim:worldsim/Imagined-v0", terminate_on_success=False),
-        PlayActor(truth),
-    )
-    assert (world.observation_space, world.action_space) == (
-        truth.observation_space,
-        truth.action_space,
-    )
-    clips = []
-    for seed in range(16):
-        first, _ = truth.reset(seed=seed)
-        world.reset(options={"pixels": first["pixels"]})
-        actor.reset()
-        for _ in range(8):
-            action = actor.act(None)
-            imagined, true = world.step(action)[0], truth.step(action)[0]
-        clips.append([observation["pixels"] for observation in (imagined, true, first)])
-    imagined, true, first = np.swapaxes(clips, 0, 1)
-    assert psnr(imagined, true) > psnr(first, true) + 6
-    assert np.mean([intact(frame) for frame in imagined]) > 0.8
 
 
 def test_play_is_recorded_without_a_task(cli, tmp_path):

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from toy_envs import Coin, places, record
+from toy_envs import Coin, Glide, places, record
 from worldsim.model.train import TrainOptions, train_world
 
 
@@ -34,3 +34,18 @@ def test_samples_are_sharp_in_proportion_and_keep_their_way(world):
 def test_one_step_is_a_regressor_and_fails_that(world):
     first, _ = two_steps(world, steps=1)
     assert np.mean(places(first)[:, 0] > 8) != pytest.approx(Coin.RIGHT, abs=0.1)
+
+
+def test_four_past_frames_beat_one(tmp_path):
+    options = TrainOptions(updates=400, preset="tiny", device="cpu")
+    train_world([record(Glide(), tmp_path / "data", 400)], tmp_path / "world", options)
+    truth = Glide()
+    env = gym.make("worldsim:worldsim/Imagined-v0", world=tmp_path / "world", steps=1)
+    errors = {1: [], 4: []}
+    for seed in range(10**6, 10**6 + 30):
+        clip = [truth.reset(seed=seed)[0], *(truth.step(None)[0] for _ in range(4))]
+        clip = np.stack([observation["pixels"] for observation in clip])
+        for count, found in errors.items():
+            env.reset(options={"pixels": clip[4 - count : 4]})
+            found.append(np.abs(places(env.step(np.zeros(2))[0]["pixels"]) - places(clip[4])))
+    assert np.mean(errors[4]) < 0.5 * np.mean(errors[1])

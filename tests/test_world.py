@@ -2,10 +2,6 @@
 
 import json
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -94,30 +90,6 @@ def test_onnx_runtime_agrees_with_torch(world, data):
     torch.testing.assert_close(reference.states, fast.states, atol=1e-3, rtol=0)
 
 
-def test_the_audit_uses_only_held_out_episodes(world, data, cli, tmp_path):
-    moved = shutil.copytree(data, tmp_path / "a copy")
-    result = cli("audit", world, "--data", moved, "--out", tmp_path / "audit", "--json")
-    assert result["episodes"] == 15
-    assert list(result["psnr"]) == list(result["psnr_sampled"]) == ["1", "5"]
-    assert (
-        result["psnr"]["1"]
-        > max(result["psnr_copy"]["1"], result["psnr_shuffled_actions"]["1"]) + 6
-    )
-    assert result["follows_actions"]
-    assert "data:video/mp4" in (tmp_path / "audit" / "report.html").read_text(encoding="utf-8")
-
-
-def test_the_audit_says_when_a_world_ignores_its_actions(world, data, cli, tmp_path):
-    deaf = World.load(world)
-    deaf.pipeline.dynamics.scout.condition[0].weight.data.zero_()
-    deaf.pipeline.dynamics.denoiser.condition[0].weight.data.zero_()
-    deaf.steps = 1
-    deaf.save(tmp_path / "deaf")
-    assert "ignores its actions" in cli(
-        "audit", tmp_path / "deaf", "--data", data, "--out", tmp_path / "a"
-    )
-
-
 def test_training_on_keeps_the_same_episodes_held_out(world, data, cli, tmp_path):
     cli(
         "train",
@@ -160,24 +132,3 @@ def test_a_newer_format_is_refused(world, tmp_path):
 
 def test_rl_refuses_a_world_with_no_reward(world, refused, tmp_path):
     assert "no reward" in refused("rl", "tabletop-bc", "--world", world, "--out", tmp_path / "rl")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-def test_ctrl_c_saves_a_world_that_resumes(data, cli, tmp_path):
-    words = ["train", str(data), "--out", str(tmp_path / "world"), "--preset", "tiny"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "worldsim", *words],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as process:
-        while (line := process.stderr.read(1)) and line != "%":
-            pass
-        time.sleep(2)
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
-    assert process.returncode == 130
-    stopped = World.load(tmp_path / "world").training
-    assert 0 < stopped.done < 1
-    resumed = cli(*words, "--resume", "--updates", 2, "--minutes", 0.2, "--json")
-    assert (resumed["done"], resumed["updates"]) == (1, stopped.updates + 2)

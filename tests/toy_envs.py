@@ -63,8 +63,23 @@ class Coin(Dot):
         return np.array([3 * self.way, 0])
 
 
-def record(env, folder, episodes):
-    collect(env, RandomActor(env.action_space, 0), folder, episodes=episodes)
+class Glide(Dot):
+    """The square keeps a hidden velocity, which only earlier frames show."""
+
+    steps = 4
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.velocity = self.np_random.uniform(-1.5, 1.5, 2)
+        self.place -= 2 * self.velocity
+        return self.observe(), {}
+
+    def motion(self, action):
+        return self.velocity
+
+
+def record(env, folder, episodes, **options):
+    collect(env, RandomActor(env.action_space, 0), folder, episodes=episodes, **options)
     return folder
 
 

@@ -3,6 +3,8 @@
 from argparse import Namespace
 from dataclasses import asdict, fields
 
+from accelerate import PartialState
+
 from worldsim.cli.output import report
 from worldsim.model.train import TrainOptions, train_world
 
@@ -12,6 +14,8 @@ def run(args: Namespace) -> None:
         **{field.name: getattr(args, field.name) for field in fields(TrainOptions)}
     )
     world = train_world(args.data, args.out, options, args.started)
+    if not PartialState().is_main_process:
+        return
     report(
         args,
         {"world": str(args.out), "steps": world.steps, **asdict(world.training)},

@@ -1,0 +1,93 @@
+"""What users may count on from the world in the package."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from conftest import TABLETOP
+from worldsim.audit.metrics import psnr
+from worldsim.tabletop import PlayActor
+from worldsim.tabletop.scoring import block_positions, intact
+
+COUNT = 16
+
+
+def imagined(count=COUNT):
+    return gym.make_vec(
+        "worldsim:worldsim/Imagined-v0",
+        count,
+        device="cpu",
+        terminate_on_success=False,
+        max_episode_steps=500,
+    )
+
+
+@pytest.fixture(scope="module")
+def world():
+    return imagined()
+
+
+def both(world, make_actor, steps):
+    """The imagined, true and first frames, after the same actions from the same starts."""
+    firsts, lasts, actions = [], [], []
+    truth = gym.make(TABLETOP, terminate_on_success=False)
+    world.reset(seed=0)
+    for seed in range(COUNT):
+        firsts.append(truth.reset(seed=seed)[0]["pixels"])
+        world.reset(options={"pixels": firsts[-1], "reset_mask": np.arange(COUNT) == seed})
+        act = make_actor(truth)
+        for _ in range(steps):
+            actions.append(act())
+            observation = truth.step(actions[-1])[0]
+        lasts.append(observation["pixels"])
+    for action in np.reshape(actions, (COUNT, steps, 2)).swapaxes(0, 1):
+        frames = world.step(action)[0]["pixels"]
+    return frames, np.stack(lasts), np.stack(firsts)
+
+
+def test_it_has_the_true_spaces(world):
+    truth = gym.make(TABLETOP)
+    assert world.single_observation_space == truth.observation_space
+    assert world.single_action_space == truth.action_space
+
+
+def test_it_follows_true_physics_under_hard_play(world):
+    def playing(truth):
+        actor = PlayActor(truth)
+        actor.reset()
+        return lambda: 3 * actor.act(None)
+
+    guessed, true, first = both(world, playing, 8)
+    assert psnr(guessed, true) > psnr(first, true) + 6
+    assert np.mean([intact(frame) for frame in guessed]) > 0.9
+
+
+def test_walls_hold(world):
+    def ramming(truth):
+        scene = truth.unwrapped.scene
+        way = min((block - scene.pusher for block in scene.blocks), key=abs)
+        return lambda: np.array([way.real, way.imag], np.float32) / abs(way)
+
+    guessed, _, _ = both(world, ramming, 40)
+    assert all(intact(frame) for frame in guessed)
+    places = np.array([block_positions(frame) for frame in guessed]).view(float)
+    assert 2 < places.min() < 6 and 58 < places.max() < 62
+
+
+def test_zero_actions_leave_the_scene_still():
+    world = imagined(4)
+    first = world.reset(seed=0)[0]["pixels"]
+    for _ in range(500):
+        last = world.step(np.zeros((4, 2)))[0]["pixels"]
+    assert psnr(first, last) > 45
+
+
+def test_frames_owe_nothing_to_the_rest_of_the_batch(world):
+    actions = np.random.default_rng(0).uniform(-1, 1, (12, COUNT, 2)).repeat(5, 0)
+    alone = imagined(1)
+    world.reset(seed=0)
+    alone.reset(seed=3)
+    for action in actions:
+        among, apart = world.step(action), alone.step(action[3:4])
+        np.testing.assert_array_equal(among[0]["pixels"][3], apart[0]["pixels"][0])
+        assert among[1][3] == apart[1][0]

@@ -1,0 +1,59 @@
+"""Finding things in a dataset, and reading their places from the pixels."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from conftest import TABLETOP
+from worldsim.model.layers import to_picture
+from worldsim.model.things.discovery import discover
+from worldsim.model.things.glimpses import centres, take
+from worldsim.tabletop import PlayActor
+
+
+@pytest.fixture(scope="module")
+def play():
+    """Pairs of frames, many with things touching, and the true places in the first of each."""
+    env = gym.make(TABLETOP, terminate_on_success=False)
+    actor, pairs, places = PlayActor(env), [], []
+    for seed in range(60):
+        frames = [env.reset(seed=seed)[0]["pixels"]]
+        actor.reset()
+        for _ in range(12):
+            scene = env.unwrapped.scene
+            frames.append(env.step(actor.act(None))[0]["pixels"])
+        pairs.append(frames[-2:])
+        places.append([*scene.blocks, scene.pusher])
+    return *(to_picture(torch.tensor(np.stack(each))) for each in zip(*pairs, strict=True)), places
+
+
+def found_in(pictures, following):
+    usual = pictures.median(0, keepdim=True).values
+    return discover(pictures, following, usual), usual
+
+
+@pytest.mark.parametrize("scenery", ["plain", "patterned", "other colours"])
+def test_things_are_placed_to_a_twentieth_of_a_pixel(play, scenery):
+    *frames, places = play
+    if scenery == "patterned":
+        empty = frames[0].median(0, keepdim=True).values
+        stripes = 0.2 * torch.arange(64.0).sin()
+        frames = [torch.where((f == empty).all(1, keepdim=True), f + stripes, f) for f in frames]
+    if scenery == "other colours":
+        frames = [-0.8 * f.flip(1) for f in frames]
+    found, usual = found_in(*frames)
+    assert len(found.looks) == 5
+    glimpses, middles = take(frames[0], usual, found.looks, found.glimpse)
+    read = torch.view_as_complex(middles + centres(glimpses) + 0.5).numpy()
+    errors = np.abs(read[:, :, None] - np.array(places)[:, None]).min(2)
+    assert np.median(errors) < (0.15 if scenery == "patterned" else 0.05)
+    assert errors.max() < 0.6
+
+
+def test_lookalikes_and_moving_cameras_are_left_to_the_denoiser(play):
+    *frames, _ = play
+    twins = [torch.cat([f, f.roll(1, 0)], 3) for f in frames]
+    assert not found_in(*twins)[0].glimpse
+    flicker = [f + 0.3 * torch.rand(len(f), 1, 1, 1) for f in frames]
+    assert not found_in(*flicker)[0].glimpse
