@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from worldsim.model.pipeline import Sampling
 from worldsim.model.replay import replay
 from worldsim.model.runners import fastest_runner
+from worldsim.model.sampler import Sampling
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
 
@@ -18,10 +18,10 @@ Model = Callable[[Recordings, Tensor, Tensor, Sequence[int]], Sequence[Tensor]]
 
 def world_model(folder: str | Path, device: str, steps: int | None = None) -> Model:
     world = World.load(folder)
-    runner = fastest_runner(world.pipeline.dynamics, torch.device(device))
+    runner = fastest_runner(world.sampler.dynamics, torch.device(device))
     sampling = Sampling(steps or world.steps)
     return lambda data, rows, action_rows, horizons: replay(
-        world.pipeline, data, rows, horizons, sampling, 0, action_rows, runner
+        world.sampler, data, rows, horizons, sampling, 0, action_rows, runner
     )
 
 

@@ -16,10 +16,10 @@ from worldsim.model.batches import GPU_BATCH
 from worldsim.model.context import Context, stacked
 from worldsim.model.dynamics import Dynamics
 from worldsim.model.layers import to_picture, to_pixels
-from worldsim.model.pipeline import WorldPipeline
 from worldsim.model.presets import PRESETS
 from worldsim.model.regimes import regime_of
 from worldsim.model.replay import spread_windows
+from worldsim.model.sampler import WorldSampler
 from worldsim.model.shaping import new_dynamics
 from worldsim.model.train import TrainOptions
 from worldsim.model.transitions import Recordings, cumulative, draw
@@ -59,12 +59,12 @@ def _train_plainly(play: Path, out: Path, minutes: float, preset: str, device: s
 
     plan = Plan("Plain", deadline - time.monotonic(), rate=RATE, static=True, muon=False)
     fit(model, [losses], plan)
-    WorldPipeline.around(model.to(memory_format=torch.contiguous_format)).save_pretrained(out)
+    WorldSampler(model.to(memory_format=torch.contiguous_format)).save_pretrained(out)
 
 
 def _plain_model(folder: Path, device: str) -> Model:
     """For one step ahead. Its scout is untrained, so it draws whole frames."""
-    model = WorldPipeline.load(folder).dynamics.to(device)
+    model = WorldSampler.load(folder).dynamics.to(device)
 
     @torch.inference_mode()
     def step(

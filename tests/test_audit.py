@@ -125,7 +125,7 @@ def test_the_page_holds_everything(folder, result):
 def test_a_deaf_world_is_called_out(world, data, cli, tmp_path):
     deaf = World.load(world)
     # The scalers turn every action into NaN, which the model reads as zero.
-    dynamics = deaf.pipeline.dynamics
+    dynamics = deaf.sampler.dynamics
     for scaler in (dynamics.actions, dynamics.action_steps, dynamics.leads):
         for buffer in scaler.buffers():
             buffer.fill_(torch.nan)

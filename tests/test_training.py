@@ -28,7 +28,7 @@ from worldsim.cli.main import main
 loop.CHECKPOINT_SECONDS, train = 0.5, command.train_world
 def telling(*arguments):
     world = train(*arguments)
-    print(sum(p.sum().item() for p in world.pipeline.dynamics.parameters()), flush=True)
+    print(sum(p.sum().item() for p in world.sampler.dynamics.parameters()), flush=True)
     return world
 command.train_world = telling
 sys.exit(main(sys.argv[1:]))
@@ -169,7 +169,7 @@ def test_the_large_preset_trains_and_serves_in_latents(cli, tmp_path):
         "--updates",
         2,
     )
-    assert World.load(world).pipeline.dynamics.place.shape[:2] == (24, 32)
+    assert World.load(world).sampler.dynamics.place.shape[:2] == (24, 32)
     assert not any(str(tmp_path) in path.read_text() for path in world.rglob("*.json"))
     env = gym.make("worldsim:worldsim/Imagined-v0", world=world, steps=2)
     env.reset(seed=0)

@@ -11,8 +11,8 @@ import torch
 from toy_envs import Dot, places, record
 from worldsim.data.corpus import load_corpus, window_rows
 from worldsim.model.noise import gaussian
-from worldsim.model.pipeline import Sampling
 from worldsim.model.runners import onnx_runner
+from worldsim.model.sampler import Sampling
 from worldsim.model.train import TrainOptions, train_world
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
@@ -83,8 +83,8 @@ def test_onnx_runtime_agrees_with_torch(world, data):
     rows = torch.from_numpy(window_rows(corpus.tracks)[:24])
     inputs = Recordings(corpus, torch.device("cpu")).context(rows), rows, Sampling(3, 1.5)
     reference, fast = (
-        loaded.pipeline(*inputs),
-        loaded.pipeline(*inputs, onnx_runner(loaded.pipeline.dynamics)),
+        loaded.sampler(*inputs),
+        loaded.sampler(*inputs, onnx_runner(loaded.sampler.dynamics)),
     )
     assert (reference.frames.int() - fast.frames.int()).abs().max() <= 1
     torch.testing.assert_close(reference.states, fast.states, atol=1e-3, rtol=0)

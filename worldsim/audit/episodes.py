@@ -17,7 +17,7 @@ from worldsim.audit.video import Clip, Panel
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.episodes import Dataset
 from worldsim.data.view import split_canvas
-from worldsim.model.pipeline import Sampling
+from worldsim.model.sampler import Sampling
 from worldsim.rewards.reward import Reward
 
 SHOWN = 4  # Episodes of each kind.

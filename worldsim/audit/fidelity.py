@@ -16,8 +16,8 @@ from worldsim.audit.replayer import Moments, Replayer
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.episodes import Cameras
 from worldsim.data.view import split_canvas
-from worldsim.model.pipeline import Sampling
 from worldsim.model.replay import spread_windows
+from worldsim.model.sampler import Sampling
 from worldsim.model.world import World
 from worldsim_client.backend import Indices, Pixels
 

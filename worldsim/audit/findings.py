@@ -61,7 +61,7 @@ def audit(simulator: Simulator, folder: Path, data: Path, seed: int) -> Findings
         reward = load_reward(folder / REWARD_FOLDER, world.view)
         reward.serve_on(cpu)
 
-    replayer = Replayer(world.pipeline, Recordings(corpus, cpu), simulator.runner, seed)
+    replayer = Replayer(world.sampler, Recordings(corpus, cpu), simulator.runner, seed)
     fidelity = measure_fidelity(replayer, corpus, simulator.sampling)
     episodes = Episodes(replayer, corpus, open_dataset(data, warn=False))
     examples = episodes.examples(simulator.sampling, reward)

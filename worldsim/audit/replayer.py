@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from worldsim.model.context import Context
-from worldsim.model.pipeline import Sampling, WorldPipeline
 from worldsim.model.replay import predictions
 from worldsim.model.runners import Runner
+from worldsim.model.sampler import Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 from worldsim_client.backend import Floats, Pixels
 
@@ -21,7 +21,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Replayer:
-    pipeline: WorldPipeline
+    sampler: WorldSampler
     data: Recordings
     runner: Runner
     seed: int
@@ -30,7 +30,7 @@ class Replayer:
         return Moments(self.data.frames[rows].numpy(), self.data.states[rows].numpy())
 
     def past(self, rows: Tensor) -> Context:
-        return self.pipeline.encode(self.data.context(rows))
+        return self.sampler.encode(self.data.context(rows))
 
     def imagined(self, past: Context, rows: Tensor, steps: range, sampling: Sampling) -> Moments:
         """These steps after `past`, one batch after another, under the actions from `rows` on.
@@ -38,8 +38,8 @@ class Replayer:
         No other step is decoded, since a VAE is slow.
         """
         actions = (self.data.actions[rows + step] for step in range(steps[-1]))
-        run = predictions(self.pipeline, past, actions, sampling, self.seed, self.runner)
+        run = predictions(self.sampler, past, actions, sampling, self.seed, self.runner)
         kept = [prediction for step, prediction in enumerate(run, 1) if step in steps]
         frames, states = torch.cat([p.frames for p in kept]), torch.cat([p.states for p in kept])
-        canvases = self.pipeline.decode(frames, self.data.canvas)
+        canvases = self.sampler.decode(frames, self.data.canvas)
         return Moments(canvases.cpu().numpy(), states.cpu().numpy())

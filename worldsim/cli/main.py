@@ -1,5 +1,6 @@
 """The `worldsim` command. Each subcommand's module is imported only when it runs."""
 
+import gc
 import importlib
 import sys
 import time
@@ -12,6 +13,7 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()  # `--minutes` counts the imports too.
+    gc.set_threshold(100_000)  # Importing torch and diffusers would set off a second of sweeps.
     args = build_parser().parse_args(argv)
     args.started = started
     try:

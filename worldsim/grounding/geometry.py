@@ -71,7 +71,7 @@ class PartsGrounding(Grounding):
 
         ends = torch.stack([robot, goal, reference, subject_start, reference_start], 1)
         origins = torch.stack([subject, subject, subject, subject, reference], 1)
-        relations = (ends - origins) @ axes.mT / NEAR
+        relations = (ends - origins) @ axes.transpose(1, 2) / NEAR
         lengths = _length((ends - origins) / NEAR)
         local = torch.cat(
             [relations / (1 + lengths), (2 * lengths - 2).tanh(), lengths / 2, (-lengths).exp()], 2
@@ -81,10 +81,8 @@ class PartsGrounding(Grounding):
         gaps = torch.cat([_length(from_subject), _length(from_robot)], 2)
         bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
         nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
-        others = (
-            nearness
-            * self.others(torch.cat([from_subject @ axes.mT, from_robot @ axes.mT, gaps], 2))
-        ).sum(1)
+        seen = [from_subject @ axes.transpose(1, 2), from_robot @ axes.transpose(1, 2), gaps]
+        others = (nearness * self.others(torch.cat(seen, 2))).sum(1)
 
         towards_edge = (axes @ subject[..., None].pow(3))[..., 0]
         layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))

@@ -64,11 +64,13 @@ class Parts(nn.Module):
         first, last = cast(nn.Linear, self.assign[0]), cast(nn.Linear, self.assign[2])
         # The layer sees each colour and its contrast with the background, which is linear in it.
         on_colour, on_contrast = first.weight[:, :3], 2 * first.weight[:, 3:]
-        offset = first.bias[:, None] - on_contrast @ self.background.mT
-        hidden = torch.baddbmm(offset, (on_colour + on_contrast).expand(len(cells), -1, -1), cells)
+        offset = first.bias[:, None] - on_contrast @ self.background.T
+        hidden = torch.baddbmm(
+            offset, (on_colour + on_contrast).expand(cells.shape[0], -1, -1), cells
+        )
         offset = (last.bias + self.spare)[:, None]
         return torch.baddbmm(
-            offset, last.weight.expand(len(cells), -1, -1), hidden.relu_()
+            offset, last.weight.expand(cells.shape[0], -1, -1), hidden.relu_()
         ).softmax(1)
 
     def _moments(self, weights: Tensor) -> tuple[Tensor, ...]:

@@ -1,7 +1,7 @@
 """Frames as a pretrained VAE's latents, stored in bytes so that all else treats them as frames."""
 
 import torch
-from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+from diffusers.models.modeling_utils import ModelMixin
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,8 +14,10 @@ SPREADS = 4.0  # Of a scaled latent, that a byte spans on each side of zero.
 PIXELS_AT_ONCE = 2**20
 
 
-def load_vae(name: str) -> AutoencoderKL:
+def load_vae(name: str) -> ModelMixin:
     """From a model hub or a folder. Only safetensors are read."""
+    from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL  # A slow import.
+
     with reading(name):
         vae = AutoencoderKL.from_pretrained(name, use_safetensors=True, low_cpu_mem_usage=False)
     vae.register_to_config(_name_or_path="")  # It would be saved, and may be a private path.
@@ -23,7 +25,7 @@ def load_vae(name: str) -> AutoencoderKL:
 
 
 @torch.no_grad()
-def encode(vae: AutoencoderKL, frames: Tensor) -> Tensor:
+def encode(vae: ModelMixin, frames: Tensor) -> Tensor:
     """(n, height, width, 3) to (n, rows, columns, channels), padded to the networks' stride."""
     height, width = frames.shape[1:3]
     stride, parts = ALIGNMENT * _shrinkage(vae), []
@@ -38,7 +40,7 @@ def encode(vae: AutoencoderKL, frames: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def decode(vae: AutoencoderKL, codes: Tensor, canvas: tuple[int, int]) -> Tensor:
+def decode(vae: ModelMixin, codes: Tensor, canvas: tuple[int, int]) -> Tensor:
     parts = []
     for some in codes.split(max(1, PIXELS_AT_ONCE // (canvas[0] * canvas[1]))):
         scaled = SPREADS * to_picture(some.to(vae.device))
@@ -49,5 +51,5 @@ def decode(vae: AutoencoderKL, codes: Tensor, canvas: tuple[int, int]) -> Tensor
     return torch.cat(parts)
 
 
-def _shrinkage(vae: AutoencoderKL) -> int:
+def _shrinkage(vae: ModelMixin) -> int:
     return int(2 ** (len(vae.config.block_out_channels) - 1))

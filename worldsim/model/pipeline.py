@@ -1,54 +1,16 @@
-"""One imagined step: find where the picture will change, and denoise only there."""
+"""The sampler as a diffusers pipeline. Serving avoids this module, whose import takes seconds."""
 
-import copy
-import math
-from dataclasses import dataclass, replace
-from functools import cache, reduce
-from pathlib import Path
-
-import torch
 from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from diffusers.pipelines.pipeline_utils import DiffusionPipeline
 from diffusers.schedulers.scheduling_flow_match_euler_discrete import (
     FlowMatchEulerDiscreteScheduler,
 )
-from torch import Tensor
 
-from worldsim.model import latents
-from worldsim.model.context import Context, stacked
-from worldsim.model.dynamics import CHANGE_LOGIT, NOISE_SHIFT, Dynamics
-from worldsim.model.layers import to_picture, to_pixels
-from worldsim.model.noise import gaussian
-from worldsim.model.runners import Runner, torch_runner
-from worldsim.model.windows import cells_to_pixels, covering_windows, cut_history
-from worldsim.storage import reading
-
-MAX_STEPS = 1000
+from worldsim.model.dynamics import Dynamics
+from worldsim.model.sampler import WorldSampler
 
 
-@dataclass(frozen=True)
-class Sampling:
-    steps: int = 1  # One step gives the central prediction, whatever the noise.
-    guidance: float = 1.0  # 1 is none. More exaggerates the action's effect, and 0 ignores it.
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.steps <= MAX_STEPS:
-            raise ValueError(f"Denoising steps must be from 1 to {MAX_STEPS}, not {self.steps}.")
-        if not math.isfinite(self.guidance) or self.guidance < 0:
-            raise ValueError(f"Guidance must be a number from 0 up, not {self.guidance}.")
-
-
-@dataclass(frozen=True)
-class Prediction:
-    frames: Tensor  # As in a context: `decode` makes canvases of them.
-    states: Tensor  # (n, state_dim)
-    uncertainty: Tensor  # (n,) the expected root-mean-square error of the frame, in grey levels
-
-
-class WorldPipeline(DiffusionPipeline):
-    dynamics: Dynamics
-    scheduler: FlowMatchEulerDiscreteScheduler
-    vae: AutoencoderKL | None
+class WorldPipeline(WorldSampler, DiffusionPipeline):
     _optional_components = ["vae"]  # noqa: RUF012
 
     def __init__(
@@ -57,100 +19,5 @@ class WorldPipeline(DiffusionPipeline):
         scheduler: FlowMatchEulerDiscreteScheduler,
         vae: AutoencoderKL | None = None,
     ) -> None:
-        super().__init__()
         self.register_modules(dynamics=dynamics, scheduler=scheduler, vae=vae)
-        self._schedule = cache(self._new_schedule)
-
-    @classmethod
-    def around(cls, dynamics: Dynamics, vae: AutoencoderKL | None = None) -> "WorldPipeline":
-        return cls(dynamics, FlowMatchEulerDiscreteScheduler(shift=NOISE_SHIFT), vae)
-
-    @classmethod
-    def load(cls, folder: Path) -> "WorldPipeline":
-        """Read what `save_pretrained` wrote, by folder name: no stored class name is followed."""
-        with reading(folder / "dynamics"):
-            dynamics, report = Dynamics.from_pretrained(
-                folder / "dynamics",
-                use_safetensors=True,
-                local_files_only=True,
-                low_cpu_mem_usage=False,
-                output_loading_info=True,
-            )
-            if any(report.values()):
-                raise ValueError("its weights do not match its configuration")
-        # diffusers notes the folder, and would save that private path into a world trained on.
-        dynamics.register_to_config(_name_or_path="")
-        with reading(folder / "scheduler"):
-            scheduler = FlowMatchEulerDiscreteScheduler.from_pretrained(
-                folder / "scheduler", local_files_only=True
-            )
-        with reading(folder / cls.config_name):
-            latent = any(cls.load_config(folder)["vae"])
-        return cls(dynamics, scheduler, latents.load_vae(str(folder / "vae")) if latent else None)
-
-    def encode(self, context: Context) -> Context:
-        """A context of canvases as the model takes it."""
-        if not self.vae:
-            return context
-        # A short past repeats its frames, and each one is dear to encode.
-        frames, numbers = context.frames.flatten(0, 1).unique_consecutive(
-            dim=0, return_inverse=True
-        )
-        codes = latents.encode(self.vae, frames)[numbers].unflatten(0, context.frames.shape[:2])
-        return replace(context, frames=codes)
-
-    def decode(self, frames: Tensor, canvas: tuple[int, int]) -> Tensor:
-        return latents.decode(self.vae, frames, canvas) if self.vae else frames
-
-    @torch.inference_mode()
-    def __call__(
-        self, context: Context, keys: Tensor, sampling: Sampling, runner: Runner | None = None
-    ) -> Prediction:
-        """The next frame of each episode. `keys` (int64) each seed one episode's noise."""
-        model = self.dynamics
-        runner = runner or torch_runner(model)
-        controls = [model.control(context)]
-        if sampling.guidance != 1:
-            missing = torch.full_like(context.actions[:, -1], torch.nan)
-            controls.append(model.control(context.acting(missing)))
-        recent = to_picture(stacked(context.frames[:, -2:]))
-        surveys = [runner.survey(recent, control) for control in controls]
-        guesses = [to_pixels(s[3]).contiguous() if s[3:] else None for s in surveys]
-        cells = reduce(torch.maximum, (survey[0] for survey in surveys)) > CHANGE_LOGIT
-        marked = cells_to_pixels(cells)
-
-        frames = context.frames[:, -1] if guesses[0] is None else guesses[0]
-        frames = frames.clone(memory_format=torch.contiguous_format)
-        channels = frames.shape[3]
-        for rows, windows in covering_windows(cells):
-            histories = [to_picture(cut_history(windows, context.frames, g, rows)) for g in guesses]
-            place = windows.cut_shared(model.place).permute(0, 3, 1, 2)
-            sample = (
-                gaussian(keys[rows], windows.pixel_numbers, channels)
-                if sampling.steps > 1
-                else torch.zeros_like(histories[0][:, :channels])
-            )
-            scheduler = copy.copy(self._schedule(sampling.steps))  # It counts its steps.
-            for timestep, sigma in zip(
-                scheduler.timesteps, scheduler.sigmas.tolist(), strict=False
-            ):
-                level = torch.full((len(rows), 1), sigma, device=frames.device)
-                outputs = [
-                    runner.denoiser(history, place, control[rows], sample, level)
-                    for history, control in zip(histories, controls, strict=True)
-                ]
-                clean = outputs[0][0]
-                if len(outputs) > 1:
-                    clean = outputs[1][0].lerp(clean, sampling.guidance)
-                velocity = (sample - clean.clamp(-1, 1)) / sigma
-                sample = scheduler.step(velocity, timestep, sample, return_dict=False)[0]
-            windows.overpaint(frames, to_pixels(sample), marked, rows)
-        _, doubt, state_step, *_ = surveys[0]
-        uncertainty = 127.5 * doubt.double().exp().mean((1, 2)).sqrt().float()
-        return Prediction(frames, model.next_state(context, state_step), uncertainty)
-
-    def _new_schedule(self, steps: int) -> FlowMatchEulerDiscreteScheduler:
-        scheduler = FlowMatchEulerDiscreteScheduler.from_config(self.scheduler.config)
-        scheduler.set_timesteps(sigmas=[1 - k / steps for k in range(steps)])
-        scheduler.set_begin_index(0)
-        return scheduler
+        super().__init__(dynamics, vae, scheduler.config)

@@ -9,8 +9,8 @@ from torch import Tensor
 from worldsim.data.corpus import Track, window_rows
 from worldsim.model.context import Context
 from worldsim.model.noise import next_keys
-from worldsim.model.pipeline import Prediction, Sampling, WorldPipeline
 from worldsim.model.runners import Runner
+from worldsim.model.sampler import Prediction, Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 
 
@@ -21,7 +21,7 @@ def spread_windows(tracks: Sequence[Track], steps: int, count: int) -> Tensor:
 
 
 def predictions(
-    pipeline: WorldPipeline,
+    sampler: WorldSampler,
     context: Context,
     actions: Iterable[Tensor],
     sampling: Sampling,
@@ -29,18 +29,18 @@ def predictions(
     runner: Runner | None = None,
 ) -> Iterator[Prediction]:
     """What follows `context` under each batch of actions."""
-    device = pipeline.dynamics.device
+    device = sampler.dynamics.device
     numbers = torch.arange(len(context.frames), device=device)
     context, keys = context.to(device), next_keys(torch.full_like(numbers, seed)) + numbers
     for action in actions:
         keys, context = next_keys(keys), context.acting(action.to(device))
-        prediction = pipeline(context, keys, sampling, runner)
+        prediction = sampler(context, keys, sampling, runner)
         context = context.after(prediction.frames, prediction.states)
         yield prediction
 
 
 def imagine(
-    pipeline: WorldPipeline,
+    sampler: WorldSampler,
     context: Context,
     actions: Iterable[Tensor],
     sampling: Sampling,
@@ -48,11 +48,11 @@ def imagine(
     runner: Runner | None = None,
 ) -> Iterator[Tensor]:
     """The frames alone, as the model holds them."""
-    return (step.frames for step in predictions(pipeline, context, actions, sampling, seed, runner))
+    return (step.frames for step in predictions(sampler, context, actions, sampling, seed, runner))
 
 
 def replay(
-    pipeline: WorldPipeline,
+    sampler: WorldSampler,
     data: Recordings,
     rows: Tensor,
     horizons: Sequence[int],
@@ -64,9 +64,9 @@ def replay(
     """The canvases at these horizons after `rows`, under the actions from `action_rows` on."""
     action_rows = rows if action_rows is None else action_rows
     actions = (data.actions[action_rows + step] for step in range(max(horizons)))
-    steps = imagine(pipeline, pipeline.encode(data.context(rows)), actions, sampling, seed, runner)
+    steps = imagine(sampler, sampler.encode(data.context(rows)), actions, sampling, seed, runner)
     return [
-        pipeline.decode(frames, data.canvas).cpu()
+        sampler.decode(frames, data.canvas).cpu()
         for step, frames in enumerate(steps, 1)
         if step in horizons
     ]

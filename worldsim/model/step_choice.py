@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from worldsim.data.corpus import Track
-from worldsim.model.pipeline import Sampling, WorldPipeline
 from worldsim.model.replay import imagine, spread_windows
+from worldsim.model.sampler import Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 
 CANDIDATES = (1, 2, 4, 8, 16)
@@ -24,7 +24,7 @@ WORTH_SAMPLING, WORTH_DOUBLING = 0.04, 0.005
 
 
 def energy_scores(
-    pipeline: WorldPipeline, data: Recordings, tracks: Sequence[Track], seconds: float
+    sampler: WorldSampler, data: Recordings, tracks: Sequence[Track], seconds: float
 ) -> dict[int, float]:
     """Each candidate's score as a share of copying's, on as many windows as time allows."""
     started = time.monotonic()
@@ -40,7 +40,7 @@ def energy_scores(
         twice = rows.repeat(SAMPLES)
         actions = [data.actions[twice + step] for step in range(horizon)]
         for steps in CANDIDATES:
-            frames = imagine(pipeline, data.context(twice), actions, Sampling(steps), seed=done)
+            frames = imagine(sampler, data.context(twice), actions, Sampling(steps), seed=done)
             one, other = torch.stack(list(frames), 1).chunk(SAMPLES)
             totals[steps] += (
                 _distance(one, truth) + _distance(other, truth) - _distance(one, other)

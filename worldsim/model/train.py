@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+from diffusers.models.modeling_utils import ModelMixin
 from safetensors.torch import load_file
 from tqdm import tqdm
 
@@ -17,9 +17,9 @@ from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.model.latents import encode, load_vae
 from worldsim.model.mixture import mix, of_source
 from worldsim.model.objective import WorldObjective
-from worldsim.model.pipeline import WorldPipeline
 from worldsim.model.presets import DEFAULT_VAE, LATENT_PRESET, LATENT_SIZE, PRESETS
 from worldsim.model.regimes import regime_of
+from worldsim.model.sampler import WorldSampler
 from worldsim.model.shaping import new_dynamics
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, energy_scores
@@ -63,7 +63,7 @@ def train_world(
         check_output(out, options.overwrite, "world")
     earlier = World.load(earlier_folder) if earlier_folder else None
     options, start = _settled(options, earlier, out)
-    vae = earlier.pipeline.vae if earlier else options.vae and load_vae(options.vae)
+    vae = earlier.sampler.vae if earlier else options.vae and load_vae(options.vae)
     corpus = load_corpus(
         paths, earlier.view if earlier else None, size=options.size, fps=options.fps, mixed=True
     )
@@ -75,13 +75,11 @@ def train_world(
     data = Transitions(_encoded(corpus, vae.to(device)) if vae else corpus, mixture.weights, device)
     on_gpu = device.type == "cuda"
     if earlier:
-        pipeline = earlier.pipeline
+        sampler = earlier.sampler
     else:
         preset = PRESETS[options.preset or ("base" if on_gpu else "small")]
-        pipeline = WorldPipeline.around(
-            new_dynamics(data, corpus.view, preset, bool(vae)), vae or None
-        )
-    model = pipeline.dynamics.to(device, memory_format=torch.channels_last)
+        sampler = WorldSampler(new_dynamics(data, corpus.view, preset, bool(vae)), vae or None)
+    model = sampler.dynamics.to(device, memory_format=torch.channels_last)
 
     training = Training(
         [path.resolve().name for path in paths],
@@ -97,7 +95,7 @@ def train_world(
         starts = earlier.starts  # A reward knows the instructions that it came with.
     else:
         starts = Starts.of(corpus, of_source(corpus, mixture.tracks, corpus.main_source))
-    world = World(corpus.view, pipeline, starts, training, seen)
+    world = World(corpus.view, sampler, starts, training, seen)
 
     def save(progress: Progress) -> None:
         world.training = replace(training, done=progress.done, updates=progress.updates)
@@ -122,13 +120,14 @@ def train_world(
             static=True,
             logs=Path(logs),
             paces={model.survey.things: THINGS_PACE} if model.survey.things else {},
+            muon=on_gpu or not vae,  # On wide layers it would cost a CPU more than all the rest.
             memory=objective.memory,
         )
         progress = fit(model, objective.cycle(), plan, save)
         if process.is_main_process:
             try:
                 own = of_source(corpus, mixture.held_out, corpus.main_source)
-                scores = energy_scores(pipeline, data, own, choosing)
+                scores = energy_scores(sampler, data, own, choosing)
                 training.energy_scores = {str(n): round(score, 4) for n, score in scores.items()}
                 world.steps = best_steps(scores)
             finally:
@@ -165,7 +164,7 @@ def _settled(
     return options, Progress()
 
 
-def _encoded(corpus: Corpus, vae: AutoencoderKL) -> Corpus:
+def _encoded(corpus: Corpus, vae: ModelMixin) -> Corpus:
     chunks = tqdm(torch.from_numpy(corpus.frames).split(16), "Encoding", unit_scale=16, delay=1)
     return replace(corpus, frames=torch.cat([encode(vae, some).cpu() for some in chunks]).numpy())
 

@@ -93,6 +93,8 @@ def covering_windows(cells: Tensor) -> Iterator[tuple[Tensor, Windows]]:
         corners = torch.zeros(count, 2, dtype=torch.long, device=cells.device)
         yield torch.arange(count, device=cells.device), Windows(corners, canvas, canvas)
         return
+    if not cells.any():
+        return
     corners, sizes = bounds(cells)
     limit = torch.tensor(canvas)
     shapes = (sizes + -sizes % GRAIN).clamp(min=SMALLEST).minimum(limit)

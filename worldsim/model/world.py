@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from worldsim.data.view import View
-from worldsim.model.pipeline import WorldPipeline
+from worldsim.model.sampler import WorldSampler
 from worldsim.model.starts import Starts
 from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
 
@@ -36,7 +36,7 @@ class Training:
 @dataclass
 class World:
     view: View
-    pipeline: WorldPipeline
+    sampler: WorldSampler
     starts: Starts
     training: Training
     seen: frozenset[str]  # The fingerprint of every episode that it has been trained on.
@@ -46,18 +46,23 @@ class World:
     def load(cls, name_or_folder: str | Path) -> "World":
         folder = locate(name_or_folder)
         manifest = read_manifest(folder, "world")
-        pipeline, starts = WorldPipeline.load(folder), Starts.load(folder)
+        sampler, starts = WorldSampler.load(folder), Starts.load(folder)
         with reading(folder / "world.json"):
             view, training = View.from_json(manifest["view"]), Training(**manifest["training"])
             seen = frozenset(manifest["seen"].split())
-            return cls(view, pipeline, starts, training, seen, manifest["steps"])
+            return cls(view, sampler, starts, training, seen, manifest["steps"])
 
     def save(
         self, folder: Path, reward: Path | None = None, run: Mapping[str, Tensor] | None = None
     ) -> None:
         """Replace `folder`, keeping its logs and taking along the reward folder given."""
+        from worldsim.model.pipeline import WorldPipeline
+
+        sampler = self.sampler
         with atomic_folder(folder) as staged:
-            self.pipeline.save_pretrained(staged)
+            WorldPipeline(sampler.dynamics, sampler.new_scheduler(), sampler.vae).save_pretrained(
+                staged
+            )
             self.starts.save(staged)
             if run:
                 save_file(dict(run), staged / RUN_FILE)
@@ -82,7 +87,7 @@ class World:
             "An action-conditioned video diffusion model. Run it with `worldsim serve FOLDER`.\n\n"
             f"- Frames: {sizes} at {view.fps:g} Hz\n"
             f"- Action values: {len(view.action_low)}; robot state values: {view.state_dim}\n"
-            f"- Parameters: {self.pipeline.dynamics.num_parameters():,}\n"
+            f"- Parameters: {self.sampler.dynamics.num_parameters():,}\n"
             f"- Default denoising steps: {self.steps}\n"
             f"- Data: {training.frames:,} frames, of which a tenth of the episodes were held out\n"
             f"- Training: {training.updates:,} updates{took} on {training.device}\n\n"

@@ -1,8 +1,9 @@
 """How a batch of steps is laid on the hardware: over the CPU's cores, or as one CUDA graph."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
 
@@ -51,6 +52,11 @@ class CpuExecutor:
         torch.set_num_threads(usual)  # The setting is also the default for threads yet to start.
 
     def step(self, slots: Indices, actions: Floats) -> Sequence[NDArray[Any]]:
+        if len(slots) == 1:  # Waking another thread would take a quarter of the step's time.
+            with _one_thread():
+                return [
+                    p.numpy() for p in self._advance(torch.tensor(slots), torch.tensor(actions))
+                ]
         shares = min(self._threads, len(slots))
         inputs = (torch.tensor(array).tensor_split(shares) for array in (slots, actions))
         results = self._pool.map(self._advance, *inputs)
@@ -63,6 +69,16 @@ class CpuExecutor:
 
     def slots_moved(self) -> None:
         """Nothing here holds on to them."""
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 class CudaExecutor:

@@ -13,8 +13,8 @@ from torch import Tensor
 from worldsim.data.view import canvas_shape, join_canvas, split_canvas
 from worldsim.model.context import Context, recall
 from worldsim.model.noise import next_keys
-from worldsim.model.pipeline import Sampling
 from worldsim.model.runners import fastest_runner
+from worldsim.model.sampler import Sampling
 from worldsim.model.world import REWARD_FOLDER, World
 from worldsim.rewards.errors import RewardError
 from worldsim.rewards.function import RewardFunction
@@ -46,10 +46,10 @@ class Simulator:
         self._reward = reward
         if reward:
             reward.serve_on(device)
-        self.runner = fastest_runner(world.pipeline.dynamics, device)
-        if world.pipeline.vae:
-            world.pipeline.vae.to(device)
-        config = world.pipeline.dynamics.config
+        self.runner = fastest_runner(world.sampler.dynamics, device)
+        if world.sampler.vae:
+            world.sampler.vae.to(device)
+        config = world.sampler.dynamics.config
         frame = config.height, config.width, config.channels
         self._slots = Slots.empty(self.spec, frame, reward.memory_width if reward else 0, 2, device)
         self._taken = {SPARE_SLOT}
@@ -111,7 +111,7 @@ class Simulator:
             state.memories[slots] = self._reward.begin(
                 instructions, first, context.frames[:, -1], context.states[:, -1]
             )
-        state.remember(slots, self.world.pipeline.encode(context))
+        state.remember(slots, self.world.sampler.encode(context))
         state.keys[slots] = next_keys(torch.tensor([start.seed for start in starts], device=device))
         return ResetResult(observations, list(instructions))
 
@@ -145,10 +145,10 @@ class Simulator:
     def _advance(self, slots: Tensor, actions: Tensor) -> Sequence[Tensor]:
         state = self._slots
         context, keys = state.context(slots).acting(actions), state.keys[slots]
-        prediction = self.world.pipeline(context, keys, self.sampling, self.runner)
+        prediction = self.world.sampler(context, keys, self.sampling, self.runner)
         state.remember(slots, context.after(prediction.frames, prediction.states))
         state.keys[slots] = next_keys(keys)
-        frames = self.world.pipeline.decode(prediction.frames, canvas_shape(self.spec.cameras))
+        frames = self.world.sampler.decode(prediction.frames, canvas_shape(self.spec.cameras))
         outputs = frames, prediction.states, prediction.uncertainty
         if self._reward and self._reward.on_host:
             return outputs
