@@ -11,14 +11,14 @@ from worldsim.cli.main import main as worldsim
 from worldsim.model.world import LOG_FOLDER
 from worldsim.storage import SHIPPED
 
-PLAY_FRAMES, ROLLOUTS = 200_000, 4000
+PLAY_FRAMES, ROLLOUTS = 500_000, 4000
 UNHURRIED = 1800  # Seconds. These stages end by their number of updates.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.retrain", description=__doc__)
     parser.add_argument("--work", type=Path, default=Path("build/retrain"), help="a new folder")
-    parser.add_argument("--minutes", type=float, default=60, help="for the world (default: 60)")
+    parser.add_argument("--minutes", type=float, default=30, help="for the world (default: 30)")
     parser.add_argument("--install", action="store_true", help="replace the package's weights")
     args = parser.parse_args()
     args.work.mkdir(parents=True)

@@ -65,7 +65,7 @@ def _demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--from-scratch", action="store_true", help="also train the world and reward"
     )
-    parser.add_argument("--minutes", type=POSITIVE, help="default: 5, or 60 from scratch")
+    parser.add_argument("--minutes", type=POSITIVE, help="default: 5, or 20 from scratch")
     parser.add_argument("--episodes", type=COUNT, default=600, help="to score on (default: 600)")
     _seed(parser)
     _json(parser)

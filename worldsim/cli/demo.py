@@ -9,8 +9,8 @@ from worldsim.cli.output import report, say
 from worldsim.cli.served import served
 from worldsim.storage import atomic_folder, check_output, write_manifest
 
-MINUTES, FROM_SCRATCH_MINUTES = 5, 60
-PLAY_FRAMES_A_MINUTE, MOST_PLAY_FRAMES, MOST_ROLLOUTS = 2500, 500_000, 4000
+MINUTES, FROM_SCRATCH_MINUTES = 5, 20
+PLAY_FRAMES_A_MINUTE, MOST_PLAY_FRAMES, MOST_ROLLOUTS = 10_000, 500_000, 4000
 
 
 def run(args: Namespace) -> None:
@@ -46,9 +46,9 @@ def _train_from_scratch(args: Namespace, deadline: float) -> Path:
     data, world = args.out / "data", args.out / "world"
     demonstrations = recipe.record_demonstrations(data / "demonstrations")
     labelled = recipe.record_rollouts(
-        data, demonstrations, min(MOST_ROLLOUTS, int(1.25 * seconds)), 0.04 * seconds
+        data, demonstrations, min(MOST_ROLLOUTS, int(3 * seconds)), 0.08 * seconds
     )
-    reward_seconds = min(0.07 * seconds, 240)
+    reward_seconds = min(0.18 * seconds, 240)
     frames = min(MOST_PLAY_FRAMES, max(200, int(PLAY_FRAMES_A_MINUTE * seconds / 60)))
     recipe.make_world(data, world, frames, deadline - reward_seconds, args.seed)
     recipe.make_reward(labelled, world, reward_seconds, args.seed)
