@@ -11,7 +11,7 @@ from worldsim.model.train import TrainOptions, train_world
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("coin")
-    options = TrainOptions(minutes=10, updates=900, preset="tiny", device="cpu")
+    options = TrainOptions(updates=900, preset="tiny", device="cpu")
     train_world([record(Coin(), folder / "data", 800)], folder / "world", options)
     return folder / "world"
 
@@ -34,6 +34,17 @@ def test_samples_are_sharp_in_proportion_and_keep_their_way(world):
 def test_one_step_is_a_regressor_and_fails_that(world):
     first, _ = two_steps(world, steps=1)
     assert np.mean(places(first)[:, 0] > 8) != pytest.approx(Coin.RIGHT, abs=0.1)
+
+
+def test_each_episode_draws_noise_from_its_own_seed(world):
+    def frames(count, seed):
+        envs = gym.make_vec("worldsim:worldsim/Imagined-v0", count, world=world, steps=4)
+        envs.reset(seed=seed, options=Coin().reset(seed=0)[0])
+        return envs.step(np.zeros((count, 2)))[0]["pixels"]
+
+    together = frames(5, seed=0)
+    np.testing.assert_array_equal(frames(1, seed=3)[0], together[3])
+    assert (together[0] != together[1]).any()
 
 
 def test_four_past_frames_beat_one(tmp_path):

@@ -295,7 +295,8 @@ from fake_engine import ROBOT, CountingEngine
 from worldsim.cli import serve
 loader = Names(load_simulator=lambda world, **settings: CountingEngine(ROBOT))
 sys.modules["worldsim.simulator.simulator"] = loader
-serve.run(Names(world="lab", host="127.0.0.1", port=0, steps=None, guidance=1.0, device=None))
+serve.run(Names(world="lab", host="127.0.0.1", port=0, steps=None, guidance=1.0, device=None,
+                reward=None))
 """
 
 

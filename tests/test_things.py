@@ -16,33 +16,35 @@ from worldsim.tabletop import PlayActor
 def play():
     """Pairs of frames, many with things touching, and the true places in the first of each."""
     env = gym.make(TABLETOP, terminate_on_success=False)
-    actor, pairs, places = PlayActor(env), [], []
+    actor, pairs, places, actions = PlayActor(env), [], [], []
     for seed in range(60):
         frames = [env.reset(seed=seed)[0]["pixels"]]
         actor.reset()
-        for _ in range(12):
-            scene = env.unwrapped.scene
-            frames.append(env.step(actor.act(None))[0]["pixels"])
+        for _ in range(1 + seed % 12):
+            scene, action = env.unwrapped.scene, actor.act(None)
+            frames.append(env.step(action)[0]["pixels"])
+        actions.append(action)
         pairs.append(frames[-2:])
         places.append([*scene.blocks, scene.pusher])
-    return *(to_picture(torch.tensor(np.stack(each))) for each in zip(*pairs, strict=True)), places
+    frames = [to_picture(torch.tensor(np.stack(each))) for each in zip(*pairs, strict=True)]
+    return frames, torch.tensor(np.stack(actions)), places
 
 
-def found_in(pictures, following):
+def found_in(pictures, following, actions):
     usual = pictures.median(0, keepdim=True).values
-    return discover(pictures, following, usual), usual
+    return discover(pictures, following, usual, actions), usual
 
 
 @pytest.mark.parametrize("scenery", ["plain", "patterned", "other colours"])
 def test_things_are_placed_to_a_twentieth_of_a_pixel(play, scenery):
-    *frames, places = play
+    frames, actions, places = play
     if scenery == "patterned":
         empty = frames[0].median(0, keepdim=True).values
         stripes = 0.2 * torch.arange(64.0).sin()
         frames = [torch.where((f == empty).all(1, keepdim=True), f + stripes, f) for f in frames]
     if scenery == "other colours":
         frames = [-0.8 * f.flip(1) for f in frames]
-    found, usual = found_in(*frames)
+    found, usual = found_in(*frames, actions)
     assert len(found.looks) == 5
     glimpses, middles = take(frames[0], usual, found.looks, found.glimpse)
     read = torch.view_as_complex(middles + centres(glimpses) + 0.5).numpy()
@@ -52,8 +54,20 @@ def test_things_are_placed_to_a_twentieth_of_a_pixel(play, scenery):
 
 
 def test_lookalikes_and_moving_cameras_are_left_to_the_denoiser(play):
-    *frames, _ = play
+    frames, actions, _ = play
     twins = [torch.cat([f, f.roll(1, 0)], 3) for f in frames]
-    assert not found_in(*twins)[0].glimpse
+    assert not found_in(*twins, actions)[0].glimpse
     flicker = [f + 0.3 * torch.rand(len(f), 1, 1, 1) for f in frames]
-    assert not found_in(*flicker)[0].glimpse
+    assert not found_in(*flicker, actions)[0].glimpse
+
+
+def test_so_is_motion_that_the_actions_do_not_cause(play):
+    frames, actions, _ = play
+    assert not found_in(*frames, actions.roll(1, 0))[0].glimpse
+
+
+def test_the_ground_is_not_taken_for_a_thing_where_one_usually_stands(play):
+    frames, actions, _ = play
+    usual = found_in(*frames, actions)[1].clone()
+    usual[..., 30:36, 30:36] = 1
+    assert not discover(*frames, usual, actions).glimpse

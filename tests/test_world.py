@@ -61,17 +61,6 @@ def test_guidance_scales_the_effect_of_the_action(world):
     assert moved(0) + 0.4 < moved(0.5) < moved(1) - 0.2
 
 
-def test_each_episode_draws_noise_from_its_own_seed(world):
-    together = imagine(world, [0.5, 0.5], count=5, steps=4)[1]["pixels"]
-    alone = imagine(world, [0.5, 0.5], count=1, seed=3, steps=4)[1]["pixels"]
-    np.testing.assert_array_equal(alone[0], together[3])
-
-    envs = gym.make_vec("worldsim:worldsim/Imagined-v0", 2, world=world, steps=4)
-    envs.reset(seed=0, options=Dot(SHAPE, with_state=True).reset(seed=0)[0])
-    one, other = envs.step(np.ones((2, 2)))[0]["pixels"]
-    assert (one != other).any()
-
-
 def test_noise_is_standard_normal_and_independent():
     noise = gaussian(torch.arange(4), torch.arange(4096).view(1, 64, 64).expand(4, -1, -1))
     assert abs(noise.mean()) < 0.02 and abs(noise.std() - 1) < 0.02

@@ -26,12 +26,18 @@ class Survey(nn.Module):
         super().__init__()
         self.scout, self.things = scout, things
 
-    def forward(self, recent: Tensor, control: Tensor) -> tuple[Tensor, ...]:
-        """From the last two frames: the scout's outputs and, with things, their guess."""
-        if self.things is None:
-            return tuple(self.scout(recent, control))
-        guess = self.things(recent[:, 3:], control).detach()  # Things have their own training.
-        return *self.scout(torch.cat([recent, guess], 1), control), guess
+    def forward(self, recent: Tensor, control: Tensor, *guide: Tensor) -> tuple[Tensor, ...]:
+        """From the last two frames: the scout's outputs and, with things, their guess.
+
+        A `guide` is the control without its action, and the guidance for each episode.
+        """
+        # Things have their own training.
+        guess = [self.things(recent[:, 3:], control, *guide).detach()] if self.things else []
+        seen = torch.cat([recent, *guess], 1) if guess else recent
+        logits, doubt, state_step = self.scout(seen, control)
+        if guide:
+            logits = logits.maximum(self.scout(seen, guide[0])[0])
+        return logits, doubt, state_step, *guess
 
 
 class Dynamics(ModelMixin, ConfigMixin):

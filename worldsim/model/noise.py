@@ -19,7 +19,8 @@ def next_keys(keys: Tensor) -> Tensor:
 
 def gaussian(keys: Tensor, pixel_numbers: Tensor, channels: int = 3) -> Tensor:
     """Standard normal values, (n, channels, height, width), for each key's numbered pixels."""
-    bits, parts = keys[:, None, None] ^ next_keys(pixel_numbers), []
+    bits = keys[:, None, None] ^ next_keys(pixel_numbers)
+    parts: list[Tensor] = []
     while len(parts) < channels:
         bits = next_keys(bits)
         parts += [(bits >> shift) & (2**21 - 1) for shift in (0, 21, 42)]

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -100,25 +100,27 @@ class WorldSampler:
         model = self.dynamics
         runner = runner or torch_runner(model)
         controls = [model.control(context)]
+        guide = []
         if sampling.guidance != 1:
             missing = torch.full_like(context.actions[:, -1], torch.nan)
             controls.append(model.control(context.acting(missing)))
+            guide = [controls[1], torch.full_like(missing[:, :1], sampling.guidance)]
         recent = to_picture(stacked(context.frames[:, -2:]))
-        surveys = [runner.survey(recent, control) for control in controls]
-        guesses = [to_pixels(s[3]).contiguous() if s[3:] else None for s in surveys]
-        cells = reduce(torch.maximum, (survey[0] for survey in surveys)) > CHANGE_LOGIT
+        logits, doubt, state_step, *guess = runner.survey(recent, controls[0], *guide)
+        cells = logits > CHANGE_LOGIT
 
-        frames = context.frames[:, -1] if guesses[0] is None else guesses[0]
+        frames = to_pixels(*guess) if guess else context.frames[:, -1]
         frames = frames.clone(memory_format=torch.contiguous_format)
         channels = frames.shape[3]
         marked = cells_to_pixels(cells)
         for rows, windows in covering_windows(cells):
-            histories = [to_picture(cut_history(windows, context.frames, g, rows)) for g in guesses]
+            history = cut_history(windows, context.frames, frames if guess else None, rows)
+            history = to_picture(history)
             place = windows.cut_shared(model.place).permute(0, 3, 1, 2)
             sample = (
                 gaussian(keys[rows], windows.pixel_numbers, channels)
                 if sampling.steps > 1
-                else torch.zeros_like(histories[0][:, :channels])
+                else torch.zeros_like(history[:, :channels])
             )
             scheduler = copy.copy(self._schedule(sampling.steps))  # It counts its steps.
             for timestep, sigma in zip(
@@ -127,7 +129,7 @@ class WorldSampler:
                 level = torch.full((len(rows), 1), sigma, device=frames.device)
                 outputs = [
                     runner.denoiser(history, place, control[rows], sample, level)
-                    for history, control in zip(histories, controls, strict=True)
+                    for control in controls
                 ]
                 clean = outputs[0][0]
                 if len(outputs) > 1:
@@ -135,7 +137,6 @@ class WorldSampler:
                 velocity = (sample - clean.clamp(-1, 1)) / sigma
                 sample = scheduler.step(velocity, timestep, sample, return_dict=False)[0]
             windows.overpaint(frames, to_pixels(sample), marked, rows)
-        _, doubt, state_step, *_ = surveys[0]
         uncertainty = 127.5 * doubt.double().exp().mean((1, 2)).sqrt().float()
         return Prediction(frames, model.next_state(context, state_step), uncertainty)
 

@@ -24,10 +24,10 @@ def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) ->
     shown = sample(max(32, FRAME_PIXELS // (data.canvas[0] * data.canvas[1])))
     pictures, following = (to_picture(data.frames[shown + step].cpu()) for step in (0, 1))
     usual = pictures.median(0, keepdim=True).values
-    found = NOTHING
+    acted, found = data.actions[shown].cpu(), NOTHING
     if not latent and regime_of(data) is not SPARSE:
         preset = preset.for_dense_video()
-    elif not latent and (found := discover(pictures, following, usual)).glimpse:
+    elif not latent and (found := discover(pictures, following, usual, acted)).glimpse:
         preset = preset.beside_things()
     model = Dynamics(
         *data.frames.shape[1:],

@@ -13,6 +13,8 @@ from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.rewards.reward import Reward
 from worldsim.training.exporting import Exported, Network
 
+LANES = 16
+
 
 class LearnedReward(GroundedModel, Reward):
     """Its memory is the task as read, the first frame as seen, and the last frame's level."""
@@ -32,7 +34,8 @@ class LearnedReward(GroundedModel, Reward):
         """Rewards, successes, and this frame's level, which is the next frame's `before`."""
 
     def serve_on(self, device: torch.device) -> None:
-        self.to(device)
+        # Reading stays in torch, whose small layers round by batch size. float64 hides that.
+        self.to(device).grounding.language.double()
         self._judge = Exported(_Step(self).eval()) if device.type == "cpu" else self.judged
 
     @torch.no_grad()
@@ -54,11 +57,15 @@ class LearnedReward(GroundedModel, Reward):
     def judged(self, memories: Tensor, frames: Tensor, states: Tensor) -> Sequence[Tensor]:
         """`step`, as torch computes it."""
         grounding = self.grounding
-        tasks, first, before = memories.split(self._widths, 1)
+        # Rows that do not fill the processor's vectors are rounded differently, so all must.
+        count = memories.shape[0]
+        rows = torch.arange((count + LANES - 1) // LANES * LANES, device=memories.device) % count
+        tasks, first, before = memories[rows].split(self._widths, 1)
         at_first = first.reshape(-1, *grounding.parts.shape)
-        situation = grounding.relate(tasks, grounding.parts(frames), at_first, states)
+        situation = grounding.relate(tasks, grounding.parts(frames)[rows], at_first, states[rows])
         rewards, success, level = self.pay(before[:, 0], situation)
-        return rewards, success, torch.cat([tasks, first, level[:, None]], 1)
+        memories = torch.cat([tasks, first, level[:, None]], 1)
+        return rewards[:count], success[:count], memories[:count]
 
 
 class _Step(nn.Module):

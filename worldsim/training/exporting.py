@@ -19,14 +19,17 @@ class Exported:
     def __init__(self, network: nn.Module, any_size: bool = False) -> None:
         """Every input's batch may vary and, with `any_size`, the height and width of pictures."""
         self._network, self._any_size = network, any_size
-        self._session: onnxruntime.InferenceSession | None = None
+        self._sessions: dict[int, tuple[onnxruntime.InferenceSession, list[str]]] = {}
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
-        if self._session is None:
+        if len(inputs) not in self._sessions:
             with _EXPORTING:
-                self._session = self._session or self._export(inputs)
-        feed = {name: inputs[int(name[1:])].contiguous().numpy() for name in self._used}
-        return [torch.from_numpy(output) for output in self._session.run(None, feed)]
+                if len(inputs) not in self._sessions:
+                    session = self._export(inputs)
+                    self._sessions[len(inputs)] = session, [i.name for i in session.get_inputs()]
+        session, used = self._sessions[len(inputs)]
+        feed = {name: inputs[int(name[1:])].contiguous().numpy() for name in used}
+        return [torch.from_numpy(output) for output in session.run(None, feed)]
 
     def _export(self, inputs: Sequence[Tensor]) -> onnxruntime.InferenceSession:
         names = [f"x{k}" for k in range(len(inputs))]
@@ -50,6 +53,4 @@ class Exported:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        session = onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
-        self._used = [each.name for each in session.get_inputs()]
-        return session
+        return onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])

@@ -13,6 +13,7 @@ MOST_THINGS = 8
 LARGEST_RADIUS = 24  # Pixels.
 SAME_LOOK = 0.3  # The distance between two pixels' values, of a range of 2 on each channel.
 EXPLAINED = 0.9  # The share of all change that things must account for to be worth their training.
+UNCAUSED = 0.15  # With more motion by chance or momentum, a single guess misleads the denoiser.
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,15 @@ class Discovery:
 NOTHING = Discovery(torch.zeros(0, 3), 0)
 
 
-def discover(pictures: Tensor, following: Tensor, usual: Tensor) -> Discovery:
-    """Looks that the usual picture lacks, and that every frame shows once, at a steady size."""
+def discover(pictures: Tensor, following: Tensor, usual: Tensor, actions: Tensor) -> Discovery:
+    """Looks that the usual picture lacks, and that every frame shows once, at a steady size.
+
+    `actions` (n, values) took `pictures` to `following`.
+    """
     looks = _common_looks(pictures, usual)
-    if not len(looks):
+    # If the ground is among them, something stays put so often that it got into the usual picture.
+    in_usual = torch.cdist(looks, usual.flatten(2)[0].T) < SAME_LOOK
+    if not len(looks) or (in_usual.float().mean(1) > 0.05).any():
         return NOTHING
     masks = likeness(pictures, usual, looks) > 0
     areas, radii = masks.sum((2, 3)).float(), _radii(masks).quantile(0.95, 0)
@@ -36,10 +42,12 @@ def discover(pictures: Tensor, following: Tensor, usual: Tensor) -> Discovery:
     if not kept.any():
         return NOTHING
 
-    covered = masks | (likeness(following, usual, looks) > 0)
-    covered = functional.max_pool2d(covered[:, kept].any(1).float(), 5, 1, 2)
+    masks, later = masks[:, kept], likeness(following, usual, looks[kept]) > 0
+    covered = functional.max_pool2d((masks | later).any(1).float(), 5, 1, 2)
     change = (following - pictures).square().sum(1)
     if (change * covered).sum() <= EXPLAINED * change.sum():
+        return NOTHING
+    if _uncaused_share(_centres(masks), _centres(later), radii[kept], actions) > UNCAUSED:
         return NOTHING
     return Discovery(looks[kept], 2 * math.ceil(radii[kept].max() + 1.5) + 1)
 
@@ -59,10 +67,33 @@ def _common_looks(pictures: Tensor, usual: Tensor) -> Tensor:
     return torch.cat(looks)
 
 
-def _radii(masks: Tensor) -> Tensor:
-    """How far each mask (n, things, height, width) reaches from its centre."""
-    places = torch.complex(
-        *torch.meshgrid(*(torch.arange(float(n)) for n in masks.shape[2:]), indexing="ij")
+def _uncaused_share(before: Tensor, after: Tensor, radii: Tensor, actions: Tensor) -> float:
+    """The share of the things' motion, away from each other, that the action does not explain."""
+    acted = ~actions.isnan().all(1)
+    before, after, actions = before[acted], after[acted], actions[acted].nan_to_num()
+    gaps = (
+        (before[:, :, None] - before[:, None])
+        .abs()
+        .minimum((after[:, :, None] - after[:, None]).abs())
     )
-    centres = (masks * places).sum((2, 3)) / masks.sum((2, 3)).clamp(min=1)
-    return ((places - centres[..., None, None]).abs() * masks).amax((2, 3))
+    alone = (gaps < radii[:, None] + radii + 2).sum(2) == 1
+    shifts, uncaused = torch.view_as_real(after - before), 0.0
+    for thing, rows in enumerate(alone.T):
+        causes = torch.cat([actions, torch.view_as_real(before[:, thing])], 1)[rows]
+        causes, moves = functional.pad(causes, (0, 1), value=1), shifts[rows, thing]
+        uncaused += float((moves - causes @ (causes.pinverse(1e-6) @ moves)).square().sum())
+    return uncaused / float(shifts[alone].square().sum() + 1e-6)
+
+
+def _places(masks: Tensor) -> Tensor:
+    axes = (torch.arange(float(n)) for n in masks.shape[2:])
+    return torch.complex(*torch.meshgrid(*axes, indexing="ij"))
+
+
+def _centres(masks: Tensor) -> Tensor:
+    """Of masks (n, things, height, width), as complex numbers."""
+    return (masks * _places(masks)).sum((2, 3)) / masks.sum((2, 3)).clamp(min=1)
+
+
+def _radii(masks: Tensor) -> Tensor:
+    return ((_places(masks) - _centres(masks)[..., None, None]).abs() * masks).amax((2, 3))

@@ -29,8 +29,8 @@ def take(pictures: Tensor, usual: Tensor, looks: Tensor, side: int) -> tuple[Ten
     """Each thing's glimpse, and the whole pixel at the glimpse's middle."""
     count, device = len(looks), pictures.device
     height, width = usual.shape[2:]
-    coarse = (functional.avg_pool2d(each, 2) for each in (pictures, usual))
-    weights = likeness(*coarse, looks).flatten(2)
+    coarse, coarse_usual = (functional.avg_pool2d(each, 2) for each in (pictures, usual))
+    weights = likeness(coarse, coarse_usual, looks).flatten(2)
     steps = (torch.arange(0.5, int(length), 2, device=device) for length in (width, height))
     places = torch.stack(torch.meshgrid(*steps, indexing="xy"), -1).flatten(0, 1)
     middles = (weights @ places / (weights.sum(2, keepdim=True) + 1e-6)).round()

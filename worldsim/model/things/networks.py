@@ -101,12 +101,18 @@ class Things(nn.Module):
     def take(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         return take(pictures, self.usual, self.looks, self.side)
 
-    def forward(self, last: Tensor, control: Tensor) -> Tensor:
+    def forward(self, last: Tensor, control: Tensor, *guide: Tensor) -> Tensor:
         """The last frame, with the things that move drawn anew where they will be."""
         with torch.autocast(last.device.type, enabled=False):  # Hundredths of a pixel matter.
             glimpses, middles = self.take(last)
             old = centres(glimpses)
-            shift, turn = self.mover(centred(glimpses, old), middles + old, control, self.size)
+            seen = centred(glimpses, old), middles + old
+            shift, turn = self.mover(*seen, control, self.size)
+            if guide:
+                without_action, guidance = guide
+                free_shift, free_turn = self.mover(*seen, without_action, self.size)
+                shift = free_shift + guidance[..., None] * (shift - free_shift)
+                turn = free_turn + guidance * (turn - free_turn)
             reach = shift.square().sum(2) + (turn * self.side / 4).square()
             present = glimpses.sum((2, 3)) > 1
             moves = ((reach > STILL**2) & present).float()
