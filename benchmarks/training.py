@@ -59,7 +59,7 @@ def _train_plainly(play: Path, out: Path, minutes: float, preset: str, device: s
 
     plan = Plan("Plain", deadline - time.monotonic(), rate=RATE, static=True, muon=False)
     fit(model, [losses], plan)
-    WorldSampler(model.to(memory_format=torch.contiguous_format)).save_pretrained(out)
+    WorldSampler(model.to(memory_format=torch.contiguous_format)).save(out)
 
 
 def _plain_model(folder: Path, device: str) -> Model:

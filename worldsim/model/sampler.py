@@ -78,6 +78,11 @@ class WorldSampler:
         latent = any(index.get("vae", ()))
         return cls(dynamics, latents.load_vae(str(folder / "vae")) if latent else None, scheduling)
 
+    def save(self, folder: Path) -> None:
+        from worldsim.model.pipeline import WorldPipeline
+
+        WorldPipeline(self.dynamics, self.new_scheduler(), self.vae).save_pretrained(folder)
+
     def encode(self, context: Context) -> Context:
         """A context of canvases as the model takes it."""
         if not self.vae:

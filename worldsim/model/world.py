@@ -56,13 +56,8 @@ class World:
         self, folder: Path, reward: Path | None = None, run: Mapping[str, Tensor] | None = None
     ) -> None:
         """Replace `folder`, keeping its logs and taking along the reward folder given."""
-        from worldsim.model.pipeline import WorldPipeline
-
-        sampler = self.sampler
         with atomic_folder(folder) as staged:
-            WorldPipeline(sampler.dynamics, sampler.new_scheduler(), sampler.vae).save_pretrained(
-                staged
-            )
+            self.sampler.save(staged)
             self.starts.save(staged)
             if run:
                 save_file(dict(run), staged / RUN_FILE)
