@@ -75,11 +75,12 @@ def test_walls_hold(world):
 
 
 def test_zero_actions_leave_the_scene_still():
-    world = imagined(4)
-    first = world.reset(seed=0)[0]["pixels"]
-    for _ in range(500):
-        last = world.step(np.zeros((4, 2)))[0]["pixels"]
-    assert psnr(first, last) > 45
+    for count, steps in ((2, 500), (64, 5)):
+        world = imagined(count)
+        first = world.reset(seed=5)[0]["pixels"]
+        for _ in range(steps):
+            last = world.step(np.zeros((count, 2)))[0]["pixels"]
+        np.testing.assert_array_equal(first, last)
 
 
 def test_frames_owe_nothing_to_the_rest_of_the_batch(world):

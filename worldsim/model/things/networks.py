@@ -113,7 +113,8 @@ class Things(nn.Module):
                 free_shift, free_turn = self.mover(*seen, without_action, self.size)
                 shift = free_shift + guidance[..., None] * (shift - free_shift)
                 turn = free_turn + guidance * (turn - free_turn)
-            reach = shift.square().sum(2) + (turn * self.side / 4).square()
+            # A round thing's turn is never seen, and so never learned. Turns count for less.
+            reach = shift.square().sum(2) + (turn * self.side / 10).square()
             present = glimpses.sum((2, 3)) > 1
             moves = ((reach > STILL**2) & present).float()
 
