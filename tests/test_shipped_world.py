@@ -1,5 +1,8 @@
 """What users may count on from the world in the package."""
 
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -92,3 +95,13 @@ def test_frames_owe_nothing_to_the_rest_of_the_batch(world):
         among, apart = world.step(action), alone.step(action[3:4])
         np.testing.assert_array_equal(among[0]["pixels"][3], apart[0]["pixels"][0])
         assert among[1][3] == apart[1][0]
+
+
+def test_many_threads_may_be_the_first_to_need_the_scheduler():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+from worldsim.model.world import World
+sampler = World.load("tabletop").sampler
+print(len(list(ThreadPoolExecutor(8).map(lambda _: sampler.new_scheduler(), range(8)))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"8"]

@@ -147,7 +147,10 @@ class WorldSampler:
 
     def new_scheduler(self) -> Any:
         # Imported on first use: where SciPy is installed, it would add seconds to every start.
-        from diffusers.schedulers import FlowMatchEulerDiscreteScheduler
+        # The full path, because diffusers' lazy shortcuts fail when two threads take them at once.
+        from diffusers.schedulers.scheduling_flow_match_euler_discrete import (
+            FlowMatchEulerDiscreteScheduler,
+        )
 
         return FlowMatchEulerDiscreteScheduler.from_config(self._scheduling)
 
