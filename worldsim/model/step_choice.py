@@ -16,7 +16,8 @@ from worldsim.model.replay import imagine, spread_windows
 from worldsim.model.sampler import Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 
-CANDIDATES = (1, 2, 4, 8, 16)
+# Four steps still blend rival outcomes in one sample of seven, which the score hardly sees.
+CANDIDATES = (1, 2, 8, 16)
 HORIZON = 3
 WINDOWS, BATCH, SAMPLES = 384, 8, 2
 # What sampling at all must gain, and then each further doubling, as shares of copying's score.
