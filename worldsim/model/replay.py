@@ -39,18 +39,6 @@ def predictions(
         yield prediction
 
 
-def imagine(
-    sampler: WorldSampler,
-    context: Context,
-    actions: Iterable[Tensor],
-    sampling: Sampling,
-    seed: int,
-    runner: Runner | None = None,
-) -> Iterator[Tensor]:
-    """The frames alone, as the model holds them."""
-    return (step.frames for step in predictions(sampler, context, actions, sampling, seed, runner))
-
-
 def replay(
     sampler: WorldSampler,
     data: Recordings,
@@ -64,9 +52,11 @@ def replay(
     """The canvases at these horizons after `rows`, under the actions from `action_rows` on."""
     action_rows = rows if action_rows is None else action_rows
     actions = (data.actions[action_rows + step] for step in range(max(horizons)))
-    steps = imagine(sampler, sampler.encode(data.context(rows)), actions, sampling, seed, runner)
+    steps = predictions(
+        sampler, sampler.encode(data.context(rows)), actions, sampling, seed, runner
+    )
     return [
-        sampler.decode(frames, data.canvas).cpu()
-        for step, frames in enumerate(steps, 1)
+        sampler.decode(prediction.frames, data.canvas).cpu()
+        for step, prediction in enumerate(steps, 1)
         if step in horizons
     ]

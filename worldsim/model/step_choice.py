@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from worldsim.data.corpus import Track
-from worldsim.model.replay import imagine, spread_windows
+from worldsim.model.replay import predictions, spread_windows
 from worldsim.model.sampler import Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 
@@ -41,8 +41,8 @@ def energy_scores(
         twice = rows.repeat(SAMPLES)
         actions = [data.actions[twice + step] for step in range(horizon)]
         for steps in CANDIDATES:
-            frames = imagine(sampler, data.context(twice), actions, Sampling(steps), seed=done)
-            one, other = torch.stack(list(frames), 1).chunk(SAMPLES)
+            run = predictions(sampler, data.context(twice), actions, Sampling(steps), seed=done)
+            one, other = torch.stack([each.frames for each in run], 1).chunk(SAMPLES)
             totals[steps] += (
                 _distance(one, truth) + _distance(other, truth) - _distance(one, other)
             ) / 2
