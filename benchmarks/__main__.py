@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks import fidelity, latent, mixing, real, rivals, speed, training
 from benchmarks.table import Table
-from worldsim.cli.arguments import COUNT, POSITIVE
+from worldsim.cli.arguments.common import COUNT, POSITIVE
 from worldsim.training.devices import pick_device
 
 DEFAULT_PARTS = ("speed", "fidelity", "rivals", "training")

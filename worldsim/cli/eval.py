@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
+from worldsim.cli.drivers import named_policy
 from worldsim.cli.envs import named_envs
 from worldsim.cli.output import report
 from worldsim.policy.evaluation import evaluate
-from worldsim.policy.policy import load_policy
 
 ENVS = 32
 
 
 def run(args: Namespace) -> None:
-    policies = {name: load_policy(name) for name in args.policies}
+    policies = {name: named_policy(name) for name in args.policies}
     with closing(named_envs(args, min(ENVS, args.episodes))) as envs:
         torch.set_num_threads(1)  # After a world has taken its threads; the policy needs just one.
         families = _families(envs)

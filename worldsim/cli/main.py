@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     args.started = started
     try:
-        importlib.import_module(f"worldsim.cli.{args.command}").run(args)
+        importlib.import_module(f"worldsim.cli.{args.command.replace('-', '_')}").run(args)
     except (ValueError, OSError) as error:
         print(f"worldsim {args.command}: {error}", file=sys.stderr)
         return 1

@@ -7,9 +7,9 @@ from typing import Any
 
 import gymnasium
 
-import worldsim
 from worldsim.audit import clips
 from worldsim.audit.video import Clip, check_video_path, write_video
+from worldsim.cli.drivers import named_policy
 from worldsim.cli.envs import TABLETOP, imagined, make_env
 from worldsim.data.action_table import read_actions
 from worldsim.data.actions import relative_dimensions
@@ -34,7 +34,7 @@ def _play(args: Namespace, world: gymnasium.Env[Any, Any]) -> list[Clip]:
     seeds = range(args.seed, args.seed + (args.episodes or (1 if args.actions else 3)))
     actor: Actor | None = None
     if args.policy:
-        actor = worldsim.load_policy(args.policy).for_env(world)
+        actor = named_policy(args.policy).for_env(world)
     elif args.actions:
         actor = clips.Script(read_actions(args.actions, len(spec.action_low)))
 

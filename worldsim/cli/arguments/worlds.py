@@ -1,0 +1,87 @@
+"""The commands that make data and worlds."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from worldsim.cli.arguments.common import (
+    COUNT,
+    NATURAL,
+    POSITIVE,
+    add_device,
+    add_env_kwargs,
+    add_json,
+    add_output,
+    add_overwrite,
+    add_seed,
+    add_senses,
+    add_training,
+    add_view,
+)
+from worldsim.model.presets import DEFAULT_VAE, PRESETS
+
+
+def define_collect(parser: ArgumentParser) -> None:
+    """record episodes from a Gymnasium env"""
+    parser.add_argument("env", metavar="ENV_ID")
+    add_output(parser, "DATA")
+    amount = parser.add_mutually_exclusive_group()
+    amount.add_argument("--episodes", type=COUNT, help="default: 100")
+    amount.add_argument("--frames", type=COUNT)
+    parser.add_argument(
+        "--policy", default="play", help="oracle, play (default), random or a policy"
+    )
+    parser.add_argument(
+        "--noise", type=NATURAL, default=0.0, help="added to actions; 1 is half their range"
+    )
+    parser.add_argument("--no-actions", action="store_true", help="keep the video alone")
+    parser.add_argument("--append", action="store_true", help="add to an existing dataset")
+    add_env_kwargs(parser)
+    add_seed(parser)
+
+
+def define_inspect(parser: ArgumentParser) -> None:
+    """describe a dataset"""
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--sheet", metavar="PICTURE", type=Path, help="write a contact sheet here")
+    add_overwrite(parser)
+    add_json(parser)
+
+
+def define_export(parser: ArgumentParser) -> None:
+    """write a dataset in LeRobot v3 format"""
+    parser.add_argument("data", metavar="DATA", type=Path)
+    add_output(parser, "FOLDER")
+
+
+def define_train(parser: ArgumentParser) -> None:
+    """train a world on recorded episodes"""
+    add_training(parser, minutes=None, default="30")
+    add_output(parser, "WORLD")
+    parser.add_argument("--init", metavar="WORLD", help="start from this world")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    parser.add_argument("--preset", choices=PRESETS, help="default: small, or base on a GPU")
+    parser.add_argument(
+        "--vae", metavar="NAME", help=f"work in its latents (default for large: {DEFAULT_VAE})"
+    )
+    parser.add_argument(
+        "--weights", type=POSITIVE, nargs="+", help="each dataset's share of the training"
+    )
+    add_view(parser)
+    add_device(parser)
+
+
+def define_reward(parser: ArgumentParser) -> None:
+    """learn a reward from successes and failures, or from recorded rewards"""
+    add_training(parser, minutes=3.0)
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--world", help="give this world the reward")
+    target.add_argument("--out", metavar="REWARD", type=Path, help="or write it to its own folder")
+    add_overwrite(parser)
+    parser.add_argument(
+        "--method",
+        choices=("steps", "recorded"),
+        default="steps",
+        help="predict the steps to success (default), or the data's own rewards",
+    )
+    add_senses(parser)
+    add_view(parser)
