@@ -1,19 +1,23 @@
 """Labelled episodes as the grounding network sees them, and what hindsight says of their words."""
 
+import math
+import time
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from worldsim.data.corpus import Corpus, Track, window_rows
 from worldsim.data.view import split_canvas
 from worldsim.grounding.geometry import NEAR
-from worldsim.grounding.network import Grounding, Percepts, Situation
+from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation
 from worldsim.grounding.parts import Parts, is_flat
 from worldsim.grounding.stored import Vision
 
 JITTER = 0.008  # Added to the places of parts in training: a quarter of a pixel in 64.
 ROBOT_MOBILITY = 0.6  # A part that moves this much of the most is taken to be of the robot.
+LOOKING = 0.8  # The most of the time that slow vision may take, before any learning.
 
 
 def choose_vision(corpus: Corpus) -> Vision:
@@ -35,7 +39,13 @@ def learn_to_see(grounding: Grounding, corpus: Corpus, seconds: float) -> None:
 class Lessons:
     """Every frame of some tracks, up to the one that succeeds."""
 
-    def __init__(self, grounding: Grounding, corpus: Corpus, tracks: Sequence[Track]) -> None:
+    def __init__(
+        self,
+        grounding: Grounding,
+        corpus: Corpus,
+        tracks: Sequence[Track],
+        deadline: float = math.inf,
+    ) -> None:
         stops = [t.rows.stop if t.goal_row is None else t.goal_row + 1 for t in tracks]
         spans = [torch.arange(t.rows.start, stop) for t, stop in zip(tracks, stops, strict=True)]
         lengths = torch.tensor([len(span) for span in spans])
@@ -46,27 +56,49 @@ class Lessons:
         self.succeeds = torch.tensor([t.goal_row is not None for t in tracks])[self.track]
         self.steps_left = self.last - torch.arange(len(self.rows))
 
-        self._vision, self._frames = grounding.parts, corpus.frames
+        self._grounding, self._frames, vision = grounding, corpus.frames, grounding.parts
         self.states = torch.from_numpy(corpus.states)[self.rows]
         numbers = {text: k for k, text in enumerate(dict.fromkeys(t.instruction for t in tracks))}
-        self._tokens = grounding.tokenise(list(numbers))
+        self._texts = list(numbers)
+        self._tokens = grounding.tokenise(self._texts)
         self._sentence = torch.tensor([numbers[t.instruction] for t in tracks])[self.track]
-        if isinstance(self._vision, Parts):  # They are fixed, so they are found once.
-            self._parts = torch.cat([self._see(rows) for rows in self.rows.split(64)])
-            mobility = self._vision.mobility
-            self._movable = (mobility > 0) & (mobility < ROBOT_MOBILITY * mobility.max())
+        slow = isinstance(vision, Eyes) and vision.slow
+        self._kept = slow or isinstance(vision, Parts)  # They are fixed, so they are found once.
+        if self._kept:
+            self._parts = self._see_all(deadline if slow else math.inf)
         else:
-            self._vision.requires_grad_(True)
+            vision.requires_grad_(True)
+        if isinstance(vision, Parts):
+            mobility = vision.mobility
+            self._movable = (mobility > 0) & (mobility < ROBOT_MOBILITY * mobility.max())
 
-    def _see(self, rows: Tensor) -> Tensor:
-        return self._vision(torch.from_numpy(self._frames[rows.numpy()]))
+    def _see(self, picks: Tensor) -> Tensor:
+        texts = [self._texts[number] for number in self._sentence[picks].tolist()]
+        canvases = torch.from_numpy(self._frames[self.rows[picks].numpy()])
+        return self._grounding.perceive(canvases, texts)
+
+    def _see_all(self, deadline: float) -> Tensor:
+        started, count, seen = time.monotonic(), len(self.rows), []
+        with tqdm(total=count, desc="Looking", unit="frame", delay=2, mininterval=10) as bar:
+            for picks in torch.arange(count).split(64):
+                seen.append(self._see(picks))
+                bar.update(len(picks))
+                needed = (time.monotonic() - started) * count / (int(picks[-1]) + 1)
+                if needed > LOOKING * (deadline - started):
+                    raise ValueError(
+                        f"Looking at these {count} frames takes about {needed / 60:.1f} minutes, "
+                        "which leaves no time to learn. "
+                        f"Give it --minutes {math.ceil(needed / 30) + 1}, or lower --fps or --size."
+                    )
+        return torch.cat(seen)
 
     def percepts(self, picks: Tensor, jitter: float = JITTER) -> Percepts:
-        if isinstance(self._vision, Parts):
+        if self._kept:
             parts, first = self._parts[picks], self._parts[self.first[picks]]
         else:
-            parts = first = self._see(self.rows[picks])  # Keypoints make no use of `first`.
-        parts[..., :2] += jitter * torch.randn_like(parts[..., :2])
+            parts = first = self._see(picks)  # Only parts make use of `first`.
+        if not isinstance(self._grounding.parts, Eyes):
+            parts[..., :2] += jitter * torch.randn_like(parts[..., :2])
         return Percepts(parts, first, self.states[picks], self._tokens[self._sentence[picks]])
 
     def hindsight_loss(self, situation: Situation, picks: Tensor) -> Tensor:

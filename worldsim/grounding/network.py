@@ -37,14 +37,27 @@ class Aim:
 class Situation:
     features: Tensor  # (n, Grounding.width), ending with the robot's scaled state
     aim: Aim | None = None
+    actions: Tensor | None = None  # (n, chunk, action_dim), from a model that chooses its own
+
+
+class Eyes(nn.Module):
+    """Vision that learns nothing, and gives something other than places."""
+
+    shape: tuple[int, int]
+    slow = False  # Then each frame is looked at once, before training.
 
 
 class Grounding(nn.Module, ABC):
-    parts: Parts | Keypoints  # The vision, from uint8 canvases.
+    parts: Parts | Keypoints | Eyes  # The vision, from uint8 canvases.
     language: nn.Module
     states: Scaler
     width: int
     task_width: int
+    pace = 1.0  # A multiple of cloning's learning rate.
+
+    def perceive(self, canvases: Tensor, texts: Sequence[str]) -> Tensor:
+        """`Percepts.parts`. Most vision takes no notice of the words."""
+        return self.parts(canvases)
 
     @abstractmethod
     def tokenise(self, texts: Sequence[str]) -> Tensor:

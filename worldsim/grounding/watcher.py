@@ -24,7 +24,7 @@ class Watcher:
     def see(self, observations: Any, starting: NDArray[np.bool_]) -> Percepts:
         """`starting` marks the observations that are their episode's first."""
         canvases, states, instructions = read_batch(observations, self._view, len(starting))
-        parts = self._grounding.parts(canvases)
+        parts = self._grounding.perceive(canvases, instructions)
         earlier = parts if self._first is None else self._first
         self._first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
         return Percepts(parts, self._first, states, self._grounding.tokenise(instructions))

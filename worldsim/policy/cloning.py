@@ -12,7 +12,8 @@ from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
-BATCH = {"parts": 256, "keypoints": 64}  # Keypoints are learned too, at far more cost a frame.
+# The more that is learned of a frame, the more it costs.
+BATCH = {"parts": 256, "keypoints": 64, "own": 64, "backbone": 64, "lora": 16}
 PASSES = 135  # Over the frames. With many more, a few episodes are learned by heart.
 UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1
@@ -39,13 +40,13 @@ def clone(
     usual = int(np.quantile([t.goal_row - t.rows.start for t in tracks if t.goal_row], 0.9))
     episodes = len({track.fingerprint for track in tracks})
     network.history.append({"stage": "bc", "episodes": episodes, "usual_steps": usual})
-    lessons = Lessons(network.grounding, corpus, tracks)
+    lessons = Lessons(network.grounding, corpus, tracks, deadline)
     recorded = actions[lessons.rows]
     network.widen(recorded[lessons.steps_left > 0])
     targets = network.scale(_chunks(recorded, lessons.steps_left, network))
     batch = BATCH[network.senses.vision]
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
-    if fresh and network.senses.vision == "keypoints":
+    if fresh and network.senses.vision != "parts":
         network.follow_state(lessons.states[acted], targets[acted, 0])
 
     def objective() -> Losses:
@@ -66,7 +67,8 @@ def clone(
         }
 
     updates = updates or int(np.clip(PASSES * len(acted) // batch, *UPDATES))
-    plan = Plan("Cloning", deadline - time.monotonic(), updates, RATE, WEIGHT_DECAY)
+    rate = RATE * network.grounding.pace
+    plan = Plan("Cloning", deadline - time.monotonic(), updates, rate, WEIGHT_DECAY)
     return fit(network, [objective], plan, checkpoint)
 
 
