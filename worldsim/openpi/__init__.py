@@ -1,0 +1,1 @@
+"""The websocket protocol that openpi serves policies with."""
