@@ -63,6 +63,8 @@ class Batches:
             drawn[fresh:clean] = torch.where(use, pooled[picks], drawn[fresh:clean])
             return drawn
 
+        # Each goes on only once, or a few rollouts and their copies would fill the pool.
+        self._alive.index_fill_(0, picks, False)
         rows = continued(rows, self._rows)
         viewpoint = continued(self._shakes(rows), self._viewpoints)
         true = data.training_context(rows)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from worldsim.model.context import Context
 from worldsim.model.networks import PLACE_CHANNELS, Denoiser, Scout
 from worldsim.model.things.networks import Things
-from worldsim.training.scaling import Scaler
+from worldsim.training.scaling import Scaler, ridge
 from worldsim_client.backend import HISTORY
 
 POSE = 0.25  # Played down, since poses let a model learn its few episodes by heart.
@@ -44,6 +44,7 @@ class Dynamics(ModelMixin, ConfigMixin):
     place: Tensor
     relative: Tensor
     led: Tensor
+    servo: Tensor
 
     @register_to_config
     def __init__(
@@ -69,7 +70,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.actions, self.action_steps = Scaler(action_dim), Scaler(action_dim)
         self.states, self.state_steps = Scaler(state_dim), Scaler(state_dim)
         self.leads = Scaler(len(targets))
-        drives = (2 * HISTORY - 1) * action_dim + (HISTORY - 1) * state_dim + len(targets)
+        drives = (2 * HISTORY - 1) * action_dim + state_dim + len(targets)
         self.controls = drives + action_dim + state_dim + HISTORY
         guesses = int(things > 0)
         self.survey = Survey(
@@ -92,6 +93,11 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.register_buffer("place", torch.zeros(height, width, channels + PLACE_CHANNELS))
         self.register_buffer("relative", torch.ones(action_dim))
         self.register_buffer("led", torch.tensor(targets, dtype=torch.long).view(-1, 2))
+        self.register_buffer("servo", torch.zeros(self.controls + 1, state_dim), state_dim > 0)
+
+    @property
+    def of_camera_video(self) -> bool:
+        return bool(self.config.patch > 2)
 
     def calibrate(
         self,
@@ -108,6 +114,10 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.action_steps.fit(after.actions[:, -1] - before.actions[:, -1])
         self.states.fit(torch.cat([before.states[:, -1], after.states[:, -1]]))
         self.state_steps.fit(after.states[:, -1] - before.states[:, -1])
+        steps = self.state_steps(after.states[:, -1] - before.states[:, -1])
+        self.servo.copy_(
+            ridge(functional.pad(self.control(before), (0, 1), value=1.0), steps, 1e-3)
+        )
         height, width = usual.shape[2:]
         ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
         gaps = torch.stack([ys, xs, height - 1 - ys, width - 1 - xs])
@@ -126,7 +136,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         motions = [
             scaled * self.relative,
             self.action_steps(actions.diff(dim=1)),
-            self.state_steps(states.diff(dim=1)),
+            self.state_steps(states[:, -1] - states[:, -2]),
             self.leads(self._leads(actions, states)),
         ]
         # A target's lead over the state says all that the target would.
@@ -141,11 +151,15 @@ class Dynamics(ModelMixin, ConfigMixin):
         """With the columns of other robots and the dataset tag, which are zero for the main one."""
         return _to_width(states, self.config.state_dim, 0)
 
-    def next_state(self, context: Context, scaled_step: Tensor) -> Tensor:
+    def linear_step(self, control: Tensor) -> Tensor:
+        """A servo's step is nearly linear in its commands. The scout learns only the rest."""
+        return control @ self.servo[:-1] + self.servo[-1]
+
+    def next_state(self, context: Context, control: Tensor, correction: Tensor) -> Tensor:
         state = context.states[:, -1]
         if not state.shape[1]:
             return state
-        step = self.state_steps.restore(scaled_step.float())
+        step = self.state_steps.restore(self.linear_step(control) + correction.float())
         return _to_width(self.states.within_range(self.widened(state) + step), state.shape[1], 0)
 
 

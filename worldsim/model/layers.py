@@ -50,13 +50,13 @@ def embedding(inputs: int, width: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
 
 
-def warp(pictures: Tensor, flow: Tensor) -> Tensor:
+def warp(pictures: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     """Each pixel takes the value found `flow` (x, y) pixels away."""
     height, width = pictures.shape[2:]
     xs = torch.arange(width, device=flow.device)[None, None, :] + flow[:, 0].float()
     ys = torch.arange(height, device=flow.device)[None, :, None] + flow[:, 1].float()
     grid = torch.stack([(2 * xs + 1) / width - 1, (2 * ys + 1) / height - 1], -1)
-    return functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
+    return functional.grid_sample(pictures, grid, mode, padding_mode="border", align_corners=False)
 
 
 def to_picture(pixels: Tensor) -> Tensor:

@@ -113,6 +113,7 @@ class Denoiser(nn.Module):
         """The first `drives` of the controls are motions, which are zero at rest."""
         super().__init__()
         self.dropout, self.drives = nn.Dropout(dropout), drives
+        self.forget = nn.Dropout(0.4 * dropout)
         self.drive = nn.Linear(drives, FIELDS, bias=False)
         self.frames, self.channels, self.patch = frames, channels, patch
         self.condition = embedding(controls + 2, CONDITION)
@@ -128,13 +129,13 @@ class Denoiser(nn.Module):
 
     def forward(
         self, history: Tensor, place: Tensor, control: Tensor, noisy: Tensor, level: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The frame, and the frame before redrawing.
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The frame, the frame before redrawing, and the flow in pixels.
 
         `noisy` is `(1 - level) * frame + level * noise`, with `level` of shape (n, 1).
         """
         last = history[:, -self.channels :]
-        known = torch.cat([control, 1 - level, (1 - level).sqrt()], 1)
+        known = torch.cat([self.forget(control), 1 - level, (1 - level).sqrt()], 1)
         condition = self.dropout(self.condition(known))
         fine = self.see(self.stem(history, place, _evidence(noisy, level, last, 0.3)), condition)
         coarse = self.dropout(self.think(self.down(fine), condition))
@@ -142,8 +143,8 @@ class Denoiser(nn.Module):
         # Flow is nearly linear in a robot's motion. Building that in carries over to new poses.
         mixture = functional.pad(self.drive(control[:, : self.drives]), (0, 1), value=1.0)
         fields = (part * mixture[:, :, None, None] for part in self.flow(fine).chunk(2, 1))
-        flow = torch.stack([part.sum(1) for part in fields], 1).float()
+        flow = FLOW_SCALE * torch.stack([part.sum(1) for part in fields], 1).float()
         if self.patch > 2:  # What a camera sees moves smoothly.
             flow = functional.interpolate(flow, scale_factor=self.patch, mode="bilinear")
-        moved = warp(last, FLOW_SCALE * flow) + self.paint(fine).float()
-        return self.redraw(moved, _evidence(noisy, level, moved.detach(), 0.1)), moved
+        moved = warp(last, flow) + self.paint(fine).float()
+        return self.redraw(moved, _evidence(noisy, level, moved.detach(), 0.1)), moved, flow

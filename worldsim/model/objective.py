@@ -81,7 +81,7 @@ class WorldObjective:
         noise = torch.randn(target[clean:].shape, device=target.device)
         noisy[clean:] = target[clean:].lerp(noise, batch.level[clean:, :, None, None])
         place = windows.cut_shared(model.place).permute(0, 3, 1, 2)
-        frame, moved = model.denoiser(history, place, control, noisy, batch.level)
+        frame, moved, _ = model.denoiser(history, place, control, noisy, batch.level)
 
         # Cells that neither change nor are marked are never written, so they are not scored.
         marked = logits > CHANGE_LOGIT
@@ -105,6 +105,7 @@ class WorldObjective:
             losses["heal"] = self._healing()
         if model.config.state_dim:
             true_step = model.state_steps(model.widened(data.states[rows + 1] - data.states[rows]))
+            true_step = true_step - model.linear_step(control)
             losses["state"] = 0.05 * functional.smooth_l1_loss(state_step.float(), true_step)
 
         with torch.no_grad():

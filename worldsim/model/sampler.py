@@ -15,6 +15,7 @@ from torch import Tensor
 
 from worldsim.model import latents
 from worldsim.model.context import Context, stacked
+from worldsim.model.detail import with_detail
 from worldsim.model.dynamics import CHANGE_LOGIT, NOISE_SHIFT, Dynamics
 from worldsim.model.layers import to_picture, to_pixels
 from worldsim.model.noise import gaussian
@@ -118,7 +119,7 @@ class WorldSampler:
         frames = frames.clone(memory_format=torch.contiguous_format)
         channels = frames.shape[3]
         marked = cells_to_pixels(cells)
-        for rows, windows in covering_windows(cells):
+        for rows, windows in covering_windows(cells, model.config.patch):
             history = cut_history(windows, context.frames, frames if guess else None, rows)
             history = to_picture(history)
             place = windows.cut_shared(model.place).permute(0, 3, 1, 2)
@@ -141,9 +142,12 @@ class WorldSampler:
                     clean = outputs[1][0].lerp(clean, sampling.guidance)
                 velocity = (sample - clean.clamp(-1, 1)) / sigma
                 sample = scheduler.step(velocity, timestep, sample, return_dict=False)[0]
+            if sampling.steps > 1 and model.of_camera_video:
+                flow = outputs[-1][2].lerp(outputs[0][2], sampling.guidance)
+                sample = with_detail(sample, history[:, -channels:], flow)
             windows.overpaint(frames, to_pixels(sample), marked, rows)
         uncertainty = 127.5 * doubt.double().exp().mean((1, 2)).sqrt().float()
-        return Prediction(frames, model.next_state(context, state_step), uncertainty)
+        return Prediction(frames, model.next_state(context, controls[0], state_step), uncertainty)
 
     def new_scheduler(self) -> Any:
         # Imported on first use: where SciPy is installed, it would add seconds to every start.

@@ -24,6 +24,11 @@ WINDOWS, BATCH, SAMPLES = 384, 8, 2
 WORTH_SAMPLING, WORTH_DOUBLING = 0.04, 0.005
 
 
+def candidates(sampler: WorldSampler) -> tuple[int, ...]:
+    """The mean of camera video always blurs, which misleads whatever learned from true frames."""
+    return CANDIDATES[1:] if sampler.dynamics.of_camera_video else CANDIDATES
+
+
 def energy_scores(
     sampler: WorldSampler, data: Recordings, tracks: Sequence[Track], seconds: float
 ) -> dict[int, float]:
@@ -34,13 +39,13 @@ def energy_scores(
         return {}
     starts = spread_windows(tracks, horizon, WINDOWS).to(data.frames.device)
     batches = starts[torch.randperm(len(starts))].split(16 * BATCH if starts.is_cuda else BATCH)
-    totals, copying = dict.fromkeys(CANDIDATES, 0.0), 1e-9
+    totals, copying = dict.fromkeys(candidates(sampler), 0.0), 1e-9
     for done, rows in enumerate(batches, 1):
         truth = torch.stack([data.frames[rows + step + 1] for step in range(horizon)], 1)
         copying += _distance(data.frames[rows][:, None], truth)
         twice = rows.repeat(SAMPLES)
         actions = [data.actions[twice + step] for step in range(horizon)]
-        for steps in CANDIDATES:
+        for steps in totals:
             run = predictions(sampler, data.context(twice), actions, Sampling(steps), seed=done)
             one, other = torch.stack([each.frames for each in run], 1).chunk(SAMPLES)
             totals[steps] += (
@@ -51,12 +56,12 @@ def energy_scores(
     return {steps: total / copying for steps, total in totals.items()}
 
 
-def best_steps(scores: dict[int, float]) -> int:
+def best_steps(scores: dict[int, float], fewest: int = 1) -> int:
     def charged(steps: int) -> float:
         price = WORTH_SAMPLING + WORTH_DOUBLING * math.log2(steps / 2) if steps > 1 else 0
         return scores[steps] + price
 
-    return min(scores, key=charged, default=1)
+    return min(scores, key=charged, default=fewest)
 
 
 def _distance(clips: Tensor, others: Tensor) -> float:

@@ -22,7 +22,7 @@ from worldsim.model.regimes import regime_of
 from worldsim.model.sampler import WorldSampler
 from worldsim.model.shaping import new_dynamics
 from worldsim.model.starts import Starts
-from worldsim.model.step_choice import best_steps, energy_scores
+from worldsim.model.step_choice import best_steps, candidates, energy_scores
 from worldsim.model.transitions import Transitions
 from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, RUN_FILE, Training, World
 from worldsim.storage import check_output, locate, reading
@@ -121,6 +121,7 @@ def train_world(
             logs=Path(logs),
             paces={model.survey.things: THINGS_PACE} if model.survey.things else {},
             muon=on_gpu or not vae,  # On wide layers it would cost a CPU more than all the rest.
+            muon_linear=not model.of_camera_video,  # There it gains nothing, and takes a tenth.
             memory=objective.memory,
         )
         progress = fit(model, objective.cycle(), plan, save)
@@ -129,7 +130,7 @@ def train_world(
                 own = of_source(corpus, mixture.held_out, corpus.main_source)
                 scores = energy_scores(sampler, data, own, choosing)
                 training.energy_scores = {str(n): round(score, 4) for n, score in scores.items()}
-                world.steps = best_steps(scores)
+                world.steps = best_steps(scores, candidates(sampler)[0])
             finally:
                 save(progress)
     return world

@@ -10,7 +10,7 @@ from worldsim.model.networks import CELL
 
 SMALLEST, GRAIN = 16, 8  # Windows come in few shapes, so that they batch.
 FAINT = 1  # Grey levels.
-CACHED_PIXELS = 4096  # A batch of more leaves the processor's cache, and is slower.
+CACHED_PATCHES = 1024  # A batch of more leaves the processor's cache, and is slower.
 
 
 def bounds(cells: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,7 +83,7 @@ def cut_history(
     return history if guess is None else torch.cat([history, windows.cut(guess, pictures)], 3)
 
 
-def covering_windows(cells: Tensor) -> Iterator[tuple[Tensor, Windows]]:
+def covering_windows(cells: Tensor, patch: int) -> Iterator[tuple[Tensor, Windows]]:
     """Batches of rows, with windows that cover their marked cells. Unmarked rows are left out.
 
     On a GPU every row gets the whole frame: fixed shapes let a step replay as one graph.
@@ -103,6 +103,7 @@ def covering_windows(cells: Tensor) -> Iterator[tuple[Tensor, Windows]]:
     for row, (shape, size) in enumerate(zip(shapes.tolist(), sizes.tolist(), strict=True)):
         if size[0]:
             groups.setdefault(tuple(shape), []).append(row)
+    room = CACHED_PATCHES * patch**2
     for shape, group in groups.items():
-        for rows in torch.tensor(group).split(max(1, CACHED_PIXELS // (shape[0] * shape[1]))):
+        for rows in torch.tensor(group).split(max(1, room // (shape[0] * shape[1]))):
             yield rows, Windows(corners[rows], shape, canvas)

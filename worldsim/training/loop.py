@@ -48,6 +48,7 @@ class Plan:
     logs: Path | None = None  # For TensorBoard.
     paces: Mapping[nn.Module, float] = field(default_factory=dict)  # Multiples of the rate.
     muon: bool = True  # For wide inner layers. The rest have AdamW.
+    muon_linear: bool = True  # Whether those include linear layers, or only convolutions.
     memory: Mapping[str, Tensor] = field(default_factory=dict)  # What the objectives carry along.
 
 
@@ -161,7 +162,8 @@ def _check_finite(losses: Sequence[float]) -> None:
 
 
 def _optimisers(model: nn.Module, device: torch.device, plan: Plan) -> list[torch.optim.Optimizer]:
-    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    kinds = (nn.Conv2d, nn.Linear) if plan.muon_linear else (nn.Conv2d,)
+    layers = [layer for layer in model.modules() if isinstance(layer, kinds)]
     inner = {layer.weight for layer in layers if plan.muon and min(layer.weight.shape[:2]) >= 24}
     paces = {p: pace for module, pace in plan.paces.items() for p in module.parameters()}
 

@@ -36,3 +36,9 @@ class Scaler(nn.Module):
 
     def within_range(self, values: Tensor) -> Tensor:
         return values.clamp(self.statistics[2], self.statistics[3])
+
+
+def ridge(inputs: Tensor, targets: Tensor, strength: float) -> Tensor:
+    """The slopes of a least-squares fit, shrunk so that inputs which move together share them."""
+    gram = inputs.mT @ inputs + strength * len(inputs) * torch.eye(inputs.shape[1])
+    return torch.linalg.solve(gram, inputs.mT @ targets)
