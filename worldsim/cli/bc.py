@@ -1,29 +1,31 @@
 """`worldsim bc`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import torch
 
 from worldsim.cli.labelled import choose_senses, deadline, read_labelled, world_view
 from worldsim.cli.output import report
+from worldsim.data.corpus import Corpus
+from worldsim.grounding.backbone import LAYERS
+from worldsim.grounding.stored import Senses
 from worldsim.policy.cloning import clone
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.own import OwnNetwork, import_model
+from worldsim.policy.policy import load_policy
 from worldsim.storage import check_output
+
+BUILT_IN, BACKBONE, HEAD = ("vision", "text_encoder"), ("lora", "layers"), ("chunk", "modes")
 
 
 def run(args: Namespace) -> None:
     check_output(args.out, args.overwrite, "policy")
     torch.manual_seed(args.seed)
-    if args.init and (args.vision or args.text_encoder or args.chunk or args.modes):
-        raise ValueError(
-            "--init keeps that policy's design. "
-            "Leave out --vision, --text-encoder, --chunk and --modes."
-        )
-    network = PolicyNetwork.load(args.init) if args.init else None
+    _check_design(args)
+    network = load_policy(args.init).network if args.init else None
     corpus = read_labelled(args, network.view if network else args.world and world_view(args.world))
-    policy = network or PolicyNetwork(
-        corpus.view, choose_senses(args, corpus), args.chunk or 1, args.modes or 1
-    )
+    policy = network or _new_network(args, corpus)
     progress = clone(policy, corpus, deadline(args), args.updates, lambda _: policy.save(args.out))
     policy.save(args.out)
     episodes = policy.history[-1]["episodes"]
@@ -32,3 +34,30 @@ def run(args: Namespace) -> None:
         {"policy": str(args.out), "episodes": episodes, "updates": progress.updates},
         f"Saved {args.out}, cloned from {episodes} episodes in {progress.updates} updates.",
     )
+
+
+def _check_design(args: Namespace) -> None:
+    idle: tuple[str, ...]
+    if args.init:
+        reason = "--init keeps that policy's design"
+        idle = (*BUILT_IN, *BACKBONE, *HEAD, "backbone", "model")
+    elif args.model:
+        reason, idle = "--model brings its own design", (*BUILT_IN, *BACKBONE, *HEAD)
+    elif args.backbone:
+        reason, idle = "--backbone does the seeing and the reading", BUILT_IN
+    else:
+        reason, idle = "There is no --backbone", BACKBONE
+    if given := [f"--{name.replace('_', '-')}" for name in idle if getattr(args, name)]:
+        raise ValueError(f"{reason}. Leave out {' and '.join(given)}.")
+
+
+def _new_network(args: Namespace, corpus: Corpus) -> PolicyNetwork:
+    if args.model:
+        return OwnNetwork(corpus.view, import_model(args.model))
+    if args.backbone:
+        folder = Path(args.backbone).expanduser()  # The policy must find it from anywhere.
+        name = str(folder.resolve()) if folder.is_dir() else args.backbone
+        senses = Senses("lora" if args.lora else "backbone", None, name, args.layers or LAYERS)
+    else:
+        senses = choose_senses(args, corpus)
+    return PolicyNetwork(corpus.view, senses, args.chunk or 1, args.modes or 1)

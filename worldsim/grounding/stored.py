@@ -9,20 +9,32 @@ from torch import nn
 
 from worldsim.data.view import View
 from worldsim.grounding.attention import KeypointGrounding
+from worldsim.grounding.backbone import LAYERS
 from worldsim.grounding.geometry import PartsGrounding
 from worldsim.grounding.network import Grounding
+from worldsim.grounding.vlm import load_vlm
 from worldsim.grounding.words import load_encoder
 from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
 
 WEIGHTS = "weights.safetensors"
 
-Vision = Literal["parts", "keypoints"]
+# Only policies have the last three: a frozen backbone, one with adapters, and a user's module.
+Vision = Literal["parts", "keypoints", "backbone", "lora", "own"]
 
 
 @dataclass(frozen=True)
 class Senses:
     vision: Vision = "parts"
     text_encoder: str | None = None  # A hub name or a folder. Without one, words are hashed.
+    backbone: str | None = None  # Likewise, for a vision-language model.
+    layers: int = LAYERS  # How many of the backbone's language layers are used, at most.
+
+    def fetch(self) -> None:
+        """Load the pretrained parts, whose failure is no damage to a folder that names them."""
+        if self.text_encoder is not None:
+            load_encoder(self.text_encoder)
+        if self.backbone is not None:
+            load_vlm(self.backbone, self.layers)
 
 
 BUILT_IN = Senses()
@@ -33,10 +45,10 @@ class GroundedModel(nn.Module):
     method: ClassVar[str]
     takes_sides: ClassVar[bool]
 
-    def __init__(self, view: View, senses: Senses) -> None:
+    def __init__(self, view: View, senses: Senses, grounding: Grounding | None = None) -> None:
         super().__init__()
         self.view, self.senses = view, senses
-        self.grounding: Grounding = (
+        self.grounding: Grounding = grounding or (
             PartsGrounding(view, senses.text_encoder, self.takes_sides)
             if senses.vision == "parts"
             else KeypointGrounding(view, senses.text_encoder)
@@ -55,8 +67,10 @@ class GroundedModel(nn.Module):
             "view": asdict(self.view),
             "history": self.history,
         }
+        # Copies, because safetensors takes neither tied weights nor other memory layouts.
+        weights = {name: tensor.contiguous().clone() for name, tensor in self.state_dict().items()}
         with atomic_folder(folder) as staged:
-            save_file(self.state_dict(), staged / WEIGHTS)
+            save_file(weights, staged / WEIGHTS)
             write_manifest(staged, self.kind, manifest)
 
     @classmethod
@@ -65,8 +79,7 @@ class GroundedModel(nn.Module):
         manifest = read_manifest(folder, cls.kind)
         with reading(folder):
             senses = Senses(**manifest["senses"])
-        if senses.text_encoder is not None:
-            load_encoder(senses.text_encoder)  # Its failure is not damage to this folder.
+        senses.fetch()
         with reading(folder):
             model = cls(View.from_json(manifest["view"]), senses, **manifest["layout"])
             model.history = manifest["history"]

@@ -1,12 +1,14 @@
 """The vision-language-action network."""
 
 from dataclasses import replace
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
 
 from worldsim.data.view import View
+from worldsim.grounding.backbone import BackboneGrounding
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import BUILT_IN, GroundedModel, Senses
 from worldsim_client.backend import Floats
@@ -25,7 +27,10 @@ class PolicyNetwork(GroundedModel):
     def __init__(
         self, view: View, senses: Senses = BUILT_IN, chunk: int = 1, modes: int = 1
     ) -> None:
-        super().__init__(view, senses)
+        name, lora = senses.backbone, senses.vision == "lora"
+        super().__init__(
+            view, senses, BackboneGrounding(view, name, senses.layers, lora) if name else None
+        )
         self.chunk, self.modes = chunk, modes
         action_dim = len(view.action_low)
         self.actor = head(self.grounding.width, modes * chunk * (2 + action_dim))
@@ -42,6 +47,16 @@ class PolicyNetwork(GroundedModel):
 
     def layout(self) -> dict[str, Any]:
         return {"chunk": self.chunk, "modes": self.modes}
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> Self:
+        network = super().load(name_or_folder)
+        if isinstance(network.grounding, BackboneGrounding) and not network.grounding.fits():
+            raise ValueError(
+                f"{network.senses.backbone} is no longer the model that {name_or_folder} was "
+                "trained on. Put that one back, or clone the policy again."
+            )
+        return network
 
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
@@ -79,6 +94,10 @@ class PolicyNetwork(GroundedModel):
         self._set_view(
             replace(self.view, action_low=tuple(low.tolist()), action_high=tuple(high.tolist()))
         )
+        self._rescale(middle, half)
+
+    def _rescale(self, middle: Tensor, half: Tensor) -> None:
+        """The outputs were scaled by this middle and half-width until now."""
         ratio, last = half / self._half, cast(nn.Linear, self.actor[-1])
         for weight in (last.weight, last.bias):
             weight.view(self.modes * self.chunk, 2 + len(ratio), -1)[:, 2:] *= ratio[:, None]

@@ -9,8 +9,11 @@ from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 
 from worldsim.data.view import rate_ratio
+from worldsim.grounding.own import Builder
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.own import OwnNetwork, split_name
+from worldsim.storage import locate, read_manifest
 from worldsim_client.backend import Floats
 
 
@@ -72,5 +75,20 @@ class Policy:
         return policy
 
 
-def load_policy(name_or_folder: str | Path, control_fps: float | None = None) -> Policy:
-    return Policy(PolicyNetwork.load(name_or_folder), control_fps)
+def load_policy(
+    name_or_folder: str | Path, control_fps: float | None = None, model: Builder | None = None
+) -> Policy:
+    """A user's own module needs its class too: as `model`, or as `FOLDER@file.py:Class`."""
+    if model is None:
+        name_or_folder, model = split_name(name_or_folder)
+    folder = locate(name_or_folder)
+    is_own = read_manifest(folder, "policy").get("method") == OwnNetwork.method
+    if is_own and model is None:
+        raise ValueError(
+            f"{folder} holds weights for a module of your own, and no code. Name its class too: "
+            "FOLDER@file.py:Class, or load_policy(folder, model=Class)."
+        )
+    if model is not None and not is_own:
+        raise ValueError(f"{folder} is a built-in kind of policy. Name it without a class.")
+    network = PolicyNetwork.load(folder) if model is None else OwnNetwork.load_into(model, folder)
+    return Policy(network, control_fps)

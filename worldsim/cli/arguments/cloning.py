@@ -23,4 +23,15 @@ def define_bc(parser: ArgumentParser) -> None:
         "--modes", type=COUNT, help="ways of acting that it can keep apart (default: 1)"
     )
     add_senses(parser)
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help="a pretrained vision-language model, such as HuggingFaceTB/SmolVLM-256M-Instruct",
+    )
+    kind.add_argument("--model", metavar="FILE.py:CLASS", help="a torch module of your own")
+    parser.add_argument("--lora", action="store_true", help="adapt the backbone's language layers")
+    parser.add_argument(
+        "--layers", type=COUNT, help="of the backbone's language layers, the lowest (default: 8)"
+    )
     add_view(parser)
