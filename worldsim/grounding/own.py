@@ -48,6 +48,8 @@ class OwnGrounding(Grounding):
         with torch.no_grad(), _blaming("a blank input", "Make it take frames, state, instructions"):
             output = self._call(self.tokenise(["", ""]), blank, torch.zeros(2, view.state_dim))
         actions, features = self._unpack(output, blank)
+        if not any(weight.requires_grad for weight in self.model.parameters()):
+            raise ValueError("The model has nothing to learn. Leave some parameters unfrozen.")
         self.chunk, self.width = actions.shape[1], features.shape[1] + view.state_dim
 
     def tokenise(self, texts: Sequence[str]) -> Tensor:
