@@ -168,7 +168,9 @@ def test_a_backbone_runs_no_code_and_loads_no_pickle(refused, backbone, errands,
     (coded / "config.json").write_text(
         json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}})
     )
-    save_file({k: w for k, w in weights.items() if "connector" not in k}, partial / "model.safetensors")
+    save_file(
+        {k: w for k, w in weights.items() if "connector" not in k}, partial / "model.safetensors"
+    )
     for folder in (*folders, tmp_path / "absent"):
         message = refused("bc", errands, "--out", tmp_path / "bc", "--backbone", folder)
         assert f"Cannot load the backbone {folder}" in message
