@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -64,7 +65,7 @@ class OwnGrounding(Grounding):
         actions, features = self._unpack(self._call(task, parts, states), parts)
         return Situation(torch.cat([features, self.states(states)], 1), actions=actions)
 
-    def _call(self, tokens: Tensor, parts: Tensor, states: Tensor) -> object:
+    def _call(self, tokens: Tensor, parts: Tensor, states: Tensor) -> Any:
         cameras = split_canvas(parts.unflatten(2, (-1, 3)).numpy(), self._cameras)
         frames = {
             name: torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous() / 255
@@ -73,10 +74,10 @@ class OwnGrounding(Grounding):
         texts = [row.tobytes().rstrip(b"\0").decode() for row in tokens.numpy()]
         return self.model(frames, states.clone(), texts)
 
-    def _unpack(self, output: object, parts: Tensor) -> tuple[Tensor, Tensor]:
+    def _unpack(self, output: Any, parts: Tensor) -> tuple[Tensor, Tensor]:
         """Actions with an axis for the chunk, and what RL's critic is to judge by."""
         is_pair = isinstance(output, tuple) and len(output) == 2
-        actions, features = output if is_pair else (output, _thumbnails(parts))  # type: ignore[misc]
+        actions, features = output if is_pair else (output, _thumbnails(parts))
         count, dim = len(parts), self._action_dim
         if not (
             isinstance(actions, Tensor)
