@@ -1,5 +1,6 @@
 """An engine whose frames spell out each episode's seed and step, so that mix-ups show."""
 
+import io
 import itertools
 import threading
 import time
@@ -31,6 +32,11 @@ class CountingEngine:
 
     def __init__(self, spec=PLAIN):
         self.spec = spec
+        self.identity = repr(spec).encode()
+        self.state_bytes = (
+            16 + 4 * spec.state_dim + sum(3 * h * w for h, w in spec.cameras.values())
+        )
+        self.may_refuse = False
         self.episodes = {}  # By open slot; None until reset.
         self.starts = []
         self.batch_sizes = []
@@ -77,6 +83,27 @@ class CountingEngine:
             success=actions[:, 0] == high[0],
             uncertainty=np.abs(actions[:, 1]),
         )
+
+    def save(self, slots):
+        self._enter(slots)
+        return [
+            b"".join([np.int64([e.seed, e.steps]), e.agent_pos, *e.frames.values()])
+            for e in (self.episodes[slot] for slot in slots)
+        ]
+
+    def load(self, slots, states):
+        self._enter(slots)
+        for slot, state in zip(slots, states, strict=True):
+            assert len(state) == self.state_bytes
+            read = io.BytesIO(state).read
+            seed, steps = np.frombuffer(read(16), np.int64).tolist()
+            agent_pos = np.frombuffer(read(4 * self.spec.state_dim), np.float32).copy()
+            frames = {
+                name: np.frombuffer(read(3 * h * w), np.uint8).reshape(h, w, 3).copy()
+                for name, (h, w) in self.spec.cameras.items()
+            }
+            self.episodes[slot] = _Episode(seed, frames, agent_pos, steps)
+        return self._observe(slots)
 
     def _enter(self, slots):
         assert self._busy.acquire(blocking=False), "two threads are in the engine"

@@ -1,7 +1,12 @@
-"""Gymnasium behaviour, checked on every engine both in process and over gRPC."""
+"""Gymnasium behaviour, checked on every engine both in process and over gRPC.
+
+To run it on another host, import * from here and override the fixture `serve`. If that host runs
+its engines in other processes, override `watched` with a skip.
+"""
 
 import contextlib
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +16,7 @@ from gymnasium.vector import AutoresetMode
 
 from fake_engine import PLAIN, ROBOT, CountingEngine
 from worldsim.simulator.simulator import load_simulator
+from worldsim.simulator.snapshots import Snapshot
 from worldsim_client.backend import HISTORY
 from worldsim_client.spaces import decode_instruction, pixel_keys
 from worldsim_server.server import running
@@ -26,11 +32,11 @@ ENGINES = {
 class Maker:
     """Makes envs of one engine through Gymnasium, as a user would, and closes them afterwards."""
 
-    def __init__(self, engine, transport, stack):
+    def __init__(self, engine, serve, stack):
         self.engine, self.spec, self._stack = engine, engine.spec, stack
-        if transport == "remote":
+        if serve:
             self._id = "worldsim_client:worldsim/Remote-v0"
-            self._kwargs = {"address": stack.enter_context(running(engine))}
+            self._kwargs = {"address": stack.enter_context(serve(engine))}
         else:
             self._id, self._kwargs = "worldsim:worldsim/Imagined-v0", {}
             patch = stack.enter_context(pytest.MonkeyPatch.context())
@@ -61,10 +67,16 @@ class Maker:
         return options
 
 
-@pytest.fixture(params=["in_process", "remote"])
-def maker_of(request):
+@pytest.fixture(params=[None, running], ids=["in_process", "remote"])
+def serve(request):
+    """Takes an engine, and gives a context manager that yields its address."""
+    return request.param
+
+
+@pytest.fixture
+def maker_of(serve):
     with contextlib.ExitStack() as stack:
-        yield lambda engine: Maker(engine, request.param, stack)
+        yield lambda engine: Maker(engine, serve, stack)
 
 
 @pytest.fixture(scope="module", params=list(ENGINES))
@@ -79,8 +91,14 @@ def make(maker_of, engine):
 
 @pytest.fixture
 def robot(maker_of):
-    """For tests that look inside the engine, or need to know when it succeeds."""
+    """For tests that need to know what the engine returns."""
     return maker_of(CountingEngine(ROBOT))
+
+
+@pytest.fixture
+def watched(robot):
+    """For tests that look inside the engine."""
+    return robot
 
 
 def assert_same(ours, theirs):
@@ -185,14 +203,14 @@ def test_refusals_leave_episodes_and_seeds_as_they_were(make, vector):
 
 @pytest.mark.parametrize("vector", [False, True])
 @pytest.mark.parametrize("seed", [None, 8])
-def test_a_reset_that_the_engine_refuses_uses_no_seed(robot, monkeypatch, vector, seed):
+def test_a_reset_that_the_engine_refuses_uses_no_seed(watched, monkeypatch, vector, seed):
     def refuse(slots, starts):
         raise ValueError("Not today.")
 
-    env, twin = (robot.vector(2) if vector else robot.env() for _ in range(2))
+    env, twin = (watched.vector(2) if vector else watched.env() for _ in range(2))
     assert_same(env.reset(seed=3), twin.reset(seed=3))
     with monkeypatch.context() as patch, pytest.raises(ValueError, match="Not today"):
-        patch.setattr(robot.engine, "reset", refuse)
+        patch.setattr(watched.engine, "reset", refuse)
         env.reset(seed=seed)
     assert_same(env.reset(), twin.reset())
 
@@ -234,19 +252,19 @@ def test_an_observation_can_start_an_episode(make):
     assert_same(again, observation)
 
 
-def test_a_long_history_is_cut_but_keeps_its_first_frame(robot):
-    options = robot.history(HISTORY + 2)
+def test_a_long_history_is_cut_but_keeps_its_first_frame(watched):
+    options = watched.history(HISTORY + 2)
     options["actions"][:, 1] = np.arange(HISTORY + 1)
-    robot.env().reset(options=options)
-    (start,) = robot.engine.starts
+    watched.env().reset(options=options)
+    (start,) = watched.engine.starts
     assert_same(start.pixels["hand"], options["pixels"]["hand"][2:])
     assert_same(start.first_frame["hand"], options["pixels"]["hand"][0])
     assert_same(start.agent_pos, options["agent_pos"][2:])
     assert_same(start.actions, options["actions"][2:].clip(max=2))
 
 
-def test_bad_reset_options_are_named(robot):
-    env, good = robot.env(), robot.history(HISTORY + 2)
+def test_bad_reset_options_are_named(watched):
+    env, good = watched.env(), watched.history(HISTORY + 2)
     top, hand = good["pixels"].values()
     for change, message in [
         ({"family": "point"}, "no reset option 'family'"),
@@ -268,7 +286,7 @@ def test_bad_reset_options_are_named(robot):
     ]:
         with pytest.raises(ValueError, match=message):
             env.reset(options=good | change)
-    assert not robot.engine.starts
+    assert not watched.engine.starts
 
 
 def test_state_is_refused_by_a_world_without_it(maker_of):
@@ -306,13 +324,13 @@ def test_render_shows_every_camera_even_if_the_observation_is_edited(robot):
     assert env.metadata["render_fps"] == ROBOT.fps
 
 
-def test_bad_keywords_take_no_slots(robot):
+def test_bad_keywords_take_no_slots(watched):
     for name, value in [("autoreset_mode", "x"), ("max_episode_steps", 0), ("render_mode", "ansi")]:
         with pytest.raises(ValueError, match=name):
-            robot.vector(2, **{name: value})
+            watched.vector(2, **{name: value})
     with pytest.raises(ValueError, match="num_envs"):
-        robot.vector(0)
-    assert not robot.engine.episodes
+        watched.vector(0)
+    assert not watched.engine.episodes
 
 
 def test_a_closed_env_says_so(robot):
@@ -321,3 +339,103 @@ def test_a_closed_env_says_so(robot):
     env.close()
     with pytest.raises((ValueError, ConnectionError), match="was closed"):
         env.step(robot.actions())
+
+
+def plan_for(env, steps):
+    env.action_space.seed(steps)
+    return np.stack([env.action_space.sample() for _ in range(steps)])
+
+
+@pytest.mark.parametrize("steps_before", [0, 2])
+def test_a_snapshot_continues_in_another_env_and_in_its_own(make, steps_before):
+    env, other = (make.env(max_episode_steps=5) for _ in range(2))
+    observation, info = env.reset(seed=4, options={"instruction": "pousse ça"})
+    for action in plan_for(env, 2)[:steps_before]:
+        observation, *_, info = env.step(action)
+        del info["uncertainty"]
+    snapshot, plan = env.unwrapped.snapshot(), plan_for(env, 5 - steps_before)
+    expected = [env.step(action) for action in plan]
+    assert [step[3] for step in expected] == [False] * (len(plan) - 1) + [True]
+    for each in (other, env, env):
+        assert_same(each.unwrapped.restore(snapshot), (observation, info))
+        assert each.unwrapped.snapshot() == snapshot
+        assert_same([each.step(action) for action in plan], expected)
+
+
+def test_one_snapshot_branches_into_a_vector_env(make):
+    env, envs = make.env(), make.vector(3)
+    env.reset(seed=2)
+    snapshot, plan = env.unwrapped.snapshot(), plan_for(envs, 2)
+    envs.restore(snapshot)
+    observations, rewards, *_ = envs.step_many(plan)[-1]
+    for branch in range(3):
+        env.unwrapped.restore(snapshot)
+        observation, reward, *_ = [env.step(action) for action in plan[:, branch]][-1]
+        assert_same({key: values[branch] for key, values in observations.items()}, observation)
+        assert rewards[branch] == reward
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_a_vector_env_restores_some_envs_and_knows_which_had_ended(robot, mode):
+    source, envs = robot.vector(3), robot.vector(3, autoreset_mode=mode)
+    source.reset(seed=0)
+    source.step([[1, 0, 0.2], [0, 0, 0.2], [0, 0, 0.2]])
+    snapshots = source.snapshot(np.array([True, True, False]))
+    assert snapshots[2] is None
+    with pytest.raises(ValueError, match="a snapshot for every env"):
+        envs.restore(snapshots)
+    envs.reset(seed=9)
+    _, infos = envs.restore(snapshots)
+    assert infos["is_success"].tolist() == [True, False, False]
+    assert infos["_instruction"].tolist() == [True, True, False]
+    assert envs.step([[0, 0, 0.2], [0, 0, 0.2], [1, 0, 0.2]])[1].tolist() == [0, 2, 1]
+    assert envs.step(robot.actions(3))[1][:2].tolist() == [1, 3]
+
+
+def test_a_bad_snapshot_is_refused_and_changes_no_episode(make):
+    envs, twin = make.vector(2), make.vector(2)
+    with pytest.raises(ValueError, match="has not started"):
+        envs.snapshot()
+    envs.reset(seed=0)
+    good = envs.snapshot()[0]
+    assert_same(envs.reset(seed=1), twin.reset(seed=1))
+    foreign = Snapshot("", 0, False, b"").sealed(SimpleNamespace(identity=b"elsewhere"))
+    altered = [
+        good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :]
+        for at in (0, 30, 52, len(good) // 2, len(good) - 1)
+    ]
+    for bad, message in [
+        *((data, "cut or altered") for data in (b"", good[:-1], good[:40], good * 2, *altered)),
+        (foreign, "another world"),
+        (good.hex(), "bytes from snapshot"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            envs.restore([good, bad])
+    with pytest.raises(ValueError, match="each of the 2 envs"):
+        envs.restore([good])
+    assert_same(envs.step(make.actions(2)), twin.step(make.actions(2)))
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_many_steps_in_a_call_equal_single_steps(make, vector):
+    how = {"max_episode_steps": 3, "terminate_on_success": False}
+    env, twin = (make.vector(2, **how) if vector else make.env(**how) for _ in range(2))
+    assert_same(env.reset(seed=6), twin.reset(seed=6))
+    plan = plan_for(env, 3)
+    last_is_nan = plan.copy()
+    last_is_nan.flat[-1] = np.nan
+    for bad in (last_is_nan, plan[:0], plan[0], None, plan[:1].repeat(1025, 0)):
+        with pytest.raises(ValueError, match="action"):
+            env.unwrapped.step_many(bad)
+    assert_same(env.unwrapped.step_many(plan), [twin.step(action) for action in plan])
+    assert_same(env.step(plan[0]), twin.step(plan[0]))
+
+
+def test_an_env_that_ends_among_many_steps_has_ended_afterwards(robot):
+    envs, plan = robot.vector(2), robot.actions(3, 2)
+    envs.reset()
+    plan[1, 0, 0] = 1
+    assert [step[2].tolist() for step in envs.step_many(plan)] == [[0, 0], [1, 0], [0, 0]]
+    with pytest.raises(ValueError, match=r"Envs \[0\] have ended"):
+        envs.step_many(plan)
+    assert envs.step(plan[0])[1].tolist() == [0, 4]

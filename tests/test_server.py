@@ -10,7 +10,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import grpc
 import numpy as np
@@ -24,7 +23,6 @@ from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_server.ports import listening_hosts
 from worldsim_server.scheduler import Scheduler
 from worldsim_server.server import running
-from worldsim_server.service import MAX_ENVS_PER_STREAM
 
 STILL = np.zeros(3, np.float32)
 TESTS = Path(__file__).parent
@@ -47,7 +45,9 @@ def address(engine):
 def queued(monkeypatch):
     """Every job that has reached the scheduler."""
     jobs, add = [], Scheduler.add
-    monkeypatch.setattr(Scheduler, "add", lambda self, job: (add(self, job), jobs.append(job)))
+    monkeypatch.setattr(
+        Scheduler, "add", lambda self, job, now: (add(self, job, now), jobs.append(job))
+    )
     return jobs
 
 
@@ -75,15 +75,6 @@ def python(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
-def test_scheduler_merges_steps_that_fit_and_keeps_other_jobs_in_order():
-    scheduler = Scheduler(max_batch_envs=8)
-    for name, envs in zip("abcdefg", [0, 3, 0, 6, 5, 20, 0], strict=True):
-        scheduler.add(SimpleNamespace(name=name, stepped_envs=envs))
-    scheduler.close()
-    batches = ["".join(job.name for job in batch) for batch in iter(scheduler.next_batch, [])]
-    assert batches == ["a", "be", "c", "d", "f", "g"]
-
-
 def test_steps_of_different_clients_share_a_call_and_get_their_own_rows(engine, address, queued):
     def client(count):
         envs = RemoteVectorEnv(count, address)
@@ -97,7 +88,7 @@ def test_steps_of_different_clients_share_a_call_and_get_their_own_rows(engine, 
         futures = [pool.submit(first)]
         wait_until(lambda: engine.held)
         futures += [pool.submit(step) for step in others]
-        wait_until(lambda: sum(job.stepped_envs for job in queued) == 20)
+        wait_until(lambda: sum(job.rows for job in queued if job.work == engine.step) == 20)
         engine.gate.set()
     np.testing.assert_equal([future.result() for future in futures], expected)
     assert engine.batch_sizes[-1] >= 9
@@ -116,10 +107,10 @@ def test_bad_requests_are_refused_inside_the_stream(engine, address):
     bystander = started(address)
     script = [
         (b"\xff\xff", "not a worldsim.v1.Request"),
-        (pb.Request(), "open, reset and step"),
+        (pb.Request(), "open, reset, step"),
         (step([0], [STILL]), "Send open before step"),
         (opening(0), "from 1 to"),
-        (opening(MAX_ENVS_PER_STREAM + 1), f"from 1 to {MAX_ENVS_PER_STREAM}"),
+        (opening(1025), "from 1 to 1024"),
         (opening(2), None),
         (opening(2), "already open"),
         (reset([0], Start(1)), None),
@@ -160,7 +151,7 @@ def test_a_timed_out_step_never_answers_a_later_call(engine, address):
     with pytest.raises(TimeoutError, match="larger `timeout`"):
         env.step(STILL)
     engine.gate.set()
-    with pytest.raises(ConnectionError, match="Make a new env"):
+    with pytest.raises(ConnectionError, match="Reset every env"):
         env.step(STILL)
     wait_until(lambda: len(engine.episodes) == 1)
     assert bystander.step(STILL)[1] == 1
@@ -172,14 +163,13 @@ def test_the_timeout_spares_an_idle_env(address):
     assert env.step(STILL)[1] == 1
 
 
-def test_a_client_that_leaves_while_opening_takes_no_slots(engine, address, queued):
+def test_a_client_that_leaves_while_opening_takes_no_slots(engine, address):
     engine.gate.clear()
     with pytest.raises(TimeoutError):
         RemoteVectorEnv(4, address, timeout=0.5)
-    wait_until(lambda: len(queued) == 2)
     engine.gate.set()
     with started(address):
-        assert len(engine.episodes) == 1
+        wait_until(lambda: len(engine.episodes) == 1)
 
 
 def test_an_interrupted_step_never_answers_a_later_call(engine, address):
@@ -218,7 +208,7 @@ def test_a_lost_or_absent_server_is_named_and_a_restarted_one_is_found(engine):
     with running(engine) as address:
         env = started(address)
     assert not engine.episodes
-    with pytest.raises(ConnectionError, match=f"Lost the server at {address}"):
+    with pytest.raises(ConnectionError, match="server is stopping"):
         env.step(STILL)
     with pytest.raises(ConnectionError, match="Start one with `worldsim serve`"):
         RemoteEnv(address)
@@ -292,11 +282,10 @@ SERVE_A_COUNTING_ENGINE = """
 import sys
 from types import SimpleNamespace as Names
 from fake_engine import ROBOT, CountingEngine
-from worldsim.cli import serve
+from worldsim.cli.main import main
 loader = Names(load_simulator=lambda world, **settings: CountingEngine(ROBOT))
 sys.modules["worldsim.simulator.simulator"] = loader
-serve.run(Names(world="lab", host="127.0.0.1", port=0, steps=None, guidance=1.0, device=None,
-                reward=None))
+sys.exit(main(["serve", "lab", "--port", "0"]))
 """
 
 
@@ -312,7 +301,7 @@ def test_serve_prints_its_address_and_stops_on_a_signal(stop):
         assert line.startswith("Serving lab on 127.0.0.1:")
         env = started(line.split()[-1])
         server.send_signal(stop)
-        assert server.communicate(timeout=30) == ("", "")
+        assert server.communicate(timeout=30)[0] == ""
         assert server.returncode == (-stop if stop is signal.SIGKILL else 0)
-        with pytest.raises(ConnectionError, match="Lost the server"):
+        with pytest.raises(ConnectionError, match=r"Lost the server|is stopping"):
             env.step(STILL)

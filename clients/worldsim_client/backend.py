@@ -51,6 +51,12 @@ class ResetResult:
 
 
 @dataclass(frozen=True)
+class RestoreResult(ResetResult):
+    steps: Indices  # (n,), since each episode's reset
+    success: NDArray[np.bool_]  # (n,), at its last step
+
+
+@dataclass(frozen=True)
 class StepResult:
     observations: Observations
     reward: Floats  # (n,)
@@ -70,5 +76,13 @@ class Backend(Protocol):
     def reset(self, envs: Indices, starts: Sequence[Start]) -> ResetResult: ...
 
     def step(self, envs: Indices, actions: Floats) -> StepResult: ...
+
+    def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
+        """`plan` is (steps, n, action_dim)."""
+
+    def snapshot(self, envs: Indices) -> Sequence[bytes]: ...
+
+    def restore(self, envs: Indices, snapshots: Sequence[bytes]) -> RestoreResult:
+        """Takes a snapshot for each env, or one for all."""
 
     def close(self) -> None: ...

@@ -4,18 +4,21 @@ Responses are encoded straight to bytes. Decoded tensors are read-only.
 """
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from worldsim_client import wire
 from worldsim_client.backend import (
     Floats,
     Indices,
     Observations,
     Pixels,
     ResetResult,
+    RestoreResult,
     Spec,
     Start,
     StepResult,
@@ -28,7 +31,6 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 
 _UINT8 = np.dtype("u1")
 _FLOAT32 = np.dtype("<f4")
-_Chunk = bytes | memoryview
 
 # glibc keeps freed memory only up to twice the largest block freed so far. Freeing this one, never
 # touched, stops it from returning every batch's buffers and faulting them in again at each step.
@@ -39,7 +41,7 @@ def encode_error(code: pb.Error.Code, message: str) -> bytes:
     return pb.Response(error=pb.Error(code=code, message=message)).SerializeToString()
 
 
-def encode_open_response(spec: Spec) -> bytes:
+def encode_open_response(spec: Spec, world: str, idle_seconds: float) -> bytes:
     message = pb.Spec(
         cameras=[pb.Camera(name=name, height=h, width=w) for name, (h, w) in spec.cameras.items()],
         action_low=spec.action_low,
@@ -48,7 +50,8 @@ def encode_open_response(spec: Spec) -> bytes:
         fps=spec.fps,
         max_episode_steps=spec.max_episode_steps,
     )
-    return pb.Response(open=pb.OpenResponse(spec=message)).SerializeToString()
+    opened = pb.OpenResponse(spec=message, world=world, idle_seconds=idle_seconds)
+    return pb.Response(open=opened).SerializeToString()
 
 
 def decode_open_response(message: pb.OpenResponse) -> Spec:
@@ -86,12 +89,12 @@ def decode_reset_request(message: pb.ResetRequest) -> tuple[Indices, list[Start]
         )
         for start in message.starts
     ]
-    return np.array(message.envs[:], np.int64), starts
+    return decode_envs(message), starts
 
 
-def encode_reset_response(result: ResetResult) -> bytes:
+def encode_reset_response(result: ResetResult, compress: bool = False) -> bytes:
     rest = pb.ResetResponse(instructions=result.instructions)
-    return _response_bytes(pb.Response.RESET_FIELD_NUMBER, result.observations, rest)
+    return _response_bytes(pb.Response.RESET_FIELD_NUMBER, result.observations, rest, compress)
 
 
 def decode_reset_response(message: pb.ResetResponse) -> ResetResult:
@@ -105,17 +108,23 @@ def encode_step_request(envs: Indices, actions: Floats) -> pb.Request:
     return request
 
 
-def decode_step_request(message: pb.StepRequest) -> tuple[Indices, Floats]:
-    return np.array(message.envs[:], np.int64), _read_tensor(message.actions, _FLOAT32)
+def encode_step_many_request(envs: Indices, plan: Floats) -> pb.Request:
+    request = pb.Request(step_many=pb.StepManyRequest(envs=envs.tolist()))
+    _write_tensor(request.step_many.actions, plan, _FLOAT32)
+    return request
 
 
-def encode_step_response(result: StepResult) -> bytes:
+def decode_step_request(message: pb.StepRequest | pb.StepManyRequest) -> tuple[Indices, Floats]:
+    return decode_envs(message), _read_tensor(message.actions, _FLOAT32)
+
+
+def encode_step_response(result: StepResult, compress: bool = False) -> bytes:
     rest = pb.StepResponse(
         reward=result.reward.tolist(),
         success=result.success.tolist(),
         uncertainty=result.uncertainty.tolist(),
     )
-    return _response_bytes(pb.Response.STEP_FIELD_NUMBER, result.observations, rest)
+    return _response_bytes(pb.Response.STEP_FIELD_NUMBER, result.observations, rest, compress)
 
 
 def decode_step_response(message: pb.StepResponse) -> StepResult:
@@ -127,6 +136,35 @@ def decode_step_response(message: pb.StepResponse) -> StepResult:
     )
 
 
+def encode_snapshot_response(snapshots: Sequence[bytes]) -> bytes:
+    number = pb.SnapshotResponse.SNAPSHOTS_FIELD_NUMBER
+    chunks = [chunk for snapshot in snapshots for chunk in wire.field(number, snapshot)]
+    return b"".join(wire.field(pb.Response.SNAPSHOT_FIELD_NUMBER, *chunks))
+
+
+def encode_restore_response(result: RestoreResult, compress: bool = False) -> bytes:
+    rest = pb.RestoreResponse(
+        instructions=result.instructions,
+        steps=result.steps.tolist(),
+        success=result.success.tolist(),
+    )
+    return _response_bytes(pb.Response.RESTORE_FIELD_NUMBER, result.observations, rest, compress)
+
+
+def decode_restore_response(message: pb.RestoreResponse) -> RestoreResult:
+    return RestoreResult(
+        _read_observations(message.observations),
+        message.instructions[:],
+        steps=np.array(message.steps[:], np.int64),
+        success=np.array(message.success[:], np.bool_),
+    )
+
+
+def decode_envs(message: Any) -> Indices:
+    """The envs that a request names."""
+    return np.array(message.envs[:], np.int64)
+
+
 # Tensors are written in place, since a message passed to a constructor is copied.
 def _write_tensor(message: pb.Tensor, array: NDArray[Any] | None, dtype: np.dtype[Any]) -> None:
     if array is not None:
@@ -134,11 +172,15 @@ def _write_tensor(message: pb.Tensor, array: NDArray[Any] | None, dtype: np.dtyp
         message.data = array.astype(dtype, copy=False).tobytes()
 
 
-def _read_tensor(message: pb.Tensor, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _read_tensor(message: pb.Tensor, dtype: np.dtype[Any], inflate: bool = False) -> NDArray[Any]:
     if len(message.shape) > 4:
         raise ValueError(f"A tensor has {len(message.shape)} axes; none takes more than 4.")
     shape, data = tuple(message.shape), message.data
     expected = math.prod(shape) * dtype.itemsize
+    if message.compression:
+        if not inflate:
+            raise ValueError("A request's tensors cannot be compressed. Send them as they are.")
+        data = zlib.decompress(data, bufsize=expected)
     if len(data) != expected:
         raise ValueError(
             f"A {dtype.name} tensor of shape {shape} takes {expected} bytes, not {len(data)}."
@@ -155,16 +197,20 @@ def _write_cameras(tensors: Mapping[str, pb.Tensor], pixels: Mapping[str, Pixels
         _write_tensor(tensors[name], frames, _UINT8)
 
 
-def _read_cameras(tensors: Mapping[str, pb.Tensor]) -> dict[str, Pixels]:
-    return {name: _read_tensor(tensors[name], _UINT8) for name in tensors}
+def _read_cameras(tensors: Mapping[str, pb.Tensor], inflate: bool = False) -> dict[str, Pixels]:
+    return {name: _read_tensor(tensors[name], _UINT8, inflate) for name in tensors}
 
 
 def _read_observations(message: pb.Observations) -> Observations:
-    return Observations(_read_cameras(message.pixels), _read_optional_floats(message, "agent_pos"))
+    pixels = _read_cameras(message.pixels, inflate=True)
+    return Observations(pixels, _read_optional_floats(message, "agent_pos"))
 
 
 def _response_bytes(
-    kind: int, observations: Observations, rest: pb.ResetResponse | pb.StepResponse
+    kind: int,
+    observations: Observations,
+    rest: pb.ResetResponse | pb.StepResponse | pb.RestoreResponse,
+    compress: bool,
 ) -> bytes:
     """Frames the pixels by hand, to copy them once.
 
@@ -172,20 +218,14 @@ def _response_bytes(
     """
     state = pb.Observations()
     _write_tensor(state.agent_pos, observations.agent_pos, _FLOAT32)
-    chunks: list[_Chunk] = [state.SerializeToString()]
+    chunks: list[wire.Chunk] = [state.SerializeToString()]
     for name, frames in observations.pixels.items():
-        data = _field(pb.Tensor.DATA_FIELD_NUMBER, frames.astype(_UINT8, copy=False).ravel().data)
-        tensor = [pb.Tensor(shape=frames.shape).SerializeToString(), *data]
-        entry = _field(1, name.encode()) + _field(2, *tensor)  # A map's key and value.
-        chunks += _field(pb.Observations.PIXELS_FIELD_NUMBER, *entry)
-    chunks = _field(rest.OBSERVATIONS_FIELD_NUMBER, *chunks)
-    return b"".join(_field(kind, *chunks, rest.SerializeToString()))
-
-
-def _field(number: int, *chunks: _Chunk) -> list[_Chunk]:
-    """`chunks` as one length-delimited protobuf field."""
-    return [_varint(number << 3 | 2), _varint(sum(map(len, chunks))), *chunks]
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+        header = pb.Tensor(shape=frames.shape)
+        data: wire.Chunk = frames.astype(_UINT8, copy=False).ravel().data
+        if compress:
+            header.compression, data = pb.COMPRESSION_ZLIB, zlib.compress(data, zlib.Z_BEST_SPEED)
+        tensor = [header.SerializeToString(), *wire.field(header.DATA_FIELD_NUMBER, data)]
+        entry = wire.field(1, name.encode()) + wire.field(2, *tensor)  # A map's key and value.
+        chunks += wire.field(pb.Observations.PIXELS_FIELD_NUMBER, *entry)
+    chunks = wire.field(rest.OBSERVATIONS_FIELD_NUMBER, *chunks)
+    return b"".join(wire.field(kind, *chunks, rest.SerializeToString()))

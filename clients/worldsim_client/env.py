@@ -1,6 +1,9 @@
 """A Gymnasium env over any backend."""
 
+import gc
 import inspect
+import weakref
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -13,9 +16,12 @@ from worldsim_client.episodes import (
     Episodes,
     Observation,
     OpenBackend,
+    Outcome,
     seeded_generator,
 )
 from worldsim_client.starts import checked_options, start_from_options
+
+Transition = tuple[Observation, float, bool, bool, dict[str, Any]]
 
 _ONLY_ENV = np.zeros(1, np.int64)
 
@@ -31,8 +37,9 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
         terminate_on_success: bool = True,
         render_mode: str | None = None,
     ) -> None:
+        self._limit_of_wrapper = _limit_given_to_make(self)
         if max_episode_steps is None:
-            max_episode_steps = _limit_given_to_make(self)
+            max_episode_steps = self._limit_of_wrapper
         self._episodes = Episodes(
             open_backend, 1, max_episode_steps, terminate_on_success, render_mode
         )
@@ -53,9 +60,43 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
             self._np_random, self._np_random_seed = generator, int(seed)
         return self._episodes.observe(0), self._info(success=False)
 
-    def step(self, action: Floats) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Floats) -> Transition:
         actions = spaces.checked_actions(action, self.world_spec)[None]
-        outcome = self._episodes.step(_ONLY_ENV, actions)
+        return self._transition(self._episodes.step(_ONLY_ENV, actions))
+
+    def step_many(self, actions: Floats) -> list[Transition]:
+        """What `step` would return for each action in turn, in one call. No ending stops it."""
+        plan = spaces.checked_plan(actions, self.world_spec)[:, None]
+        return [self._transition(each) for each in self._episodes.step_many(_ONLY_ENV, plan)]
+
+    def snapshot(self) -> bytes:
+        """The episode as it stands, for `restore` in any env of the same world."""
+        return self._episodes.snapshot(_ONLY_ENV)[0]
+
+    def restore(self, snapshot: bytes) -> tuple[Observation, dict[str, Any]]:
+        """Continues from `snapshot`, and returns its observation and info as `reset` would."""
+        success, _ = self._episodes.restore(_ONLY_ENV, [snapshot])
+        for wrapper in self._time_limits:
+            wrapper._elapsed_steps = int(self._episodes.elapsed[0])
+        return self._episodes.observe(0), self._info(bool(success[0]))
+
+    def render(self) -> Any:
+        return self._episodes.render(0) if self.render_mode else None
+
+    def close(self) -> None:
+        self._episodes.close()
+
+    @cached_property
+    def _time_limits(self) -> weakref.WeakSet[Any]:
+        """The TimeLimit that `gymnasium.make` put round this env, whose count a restore must move.
+
+        Gymnasium gives an env no way to its wrappers, so this searches for it, once.
+        """
+        candidates = gc.get_objects() if self._limit_of_wrapper else []
+        limits = (each for each in candidates if type(each) is gymnasium.wrappers.TimeLimit)
+        return weakref.WeakSet(limit for limit in limits if limit.unwrapped is self)
+
+    def _transition(self, outcome: Outcome) -> Transition:
         return (
             self._episodes.observe(0),
             float(outcome.reward[0]),
@@ -63,12 +104,6 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
             bool(outcome.truncated[0]),
             self._info(bool(outcome.success[0])) | {"uncertainty": float(outcome.uncertainty[0])},
         )
-
-    def render(self) -> Any:
-        return self._episodes.render(0) if self.render_mode else None
-
-    def close(self) -> None:
-        self._episodes.close()
 
     def _info(self, success: bool) -> dict[str, Any]:
         return {"instruction": self._episodes.instructions[0], "is_success": success}

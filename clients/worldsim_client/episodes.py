@@ -1,6 +1,6 @@
 """What the env and the vector env share: seeds, the time limit and the latest observations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldsim_client import spaces
-from worldsim_client.backend import Backend, Floats, Indices, Observations, Pixels, Start
+from worldsim_client.backend import (
+    Backend,
+    Floats,
+    Indices,
+    Observations,
+    Pixels,
+    ResetResult,
+    Start,
+    StepResult,
+)
 from worldsim_client.starts import SEED_LIMIT
 
 Observation = dict[str, NDArray[Any]]
+Mask = NDArray[np.bool_]
 OpenBackend = Callable[[int], Backend]  # Takes the number of envs.
 
 RENDER_MODES = ["rgb_array"]
@@ -23,9 +33,9 @@ class Outcome:
     """One step's results, in the order of the envs that took it."""
 
     reward: Floats
-    terminated: NDArray[np.bool_]
-    truncated: NDArray[np.bool_]
-    success: NDArray[np.bool_]
+    terminated: Mask
+    truncated: Mask
+    success: Mask
     uncertainty: Floats
 
 
@@ -63,7 +73,7 @@ class Episodes:
         self.instructions = np.full(count, None, object)
         self.started = np.zeros(count, np.bool_)
         self._terminate_on_success = terminate_on_success
-        self._elapsed = np.zeros(count, np.int64)
+        self.elapsed = np.zeros(count, np.int64)
         self._pixel_keys = spaces.pixel_keys(self.spec.cameras)
         self._latest: Observation = {
             key: np.zeros((count, *(space.shape or ())), space.dtype)
@@ -85,25 +95,29 @@ class Episodes:
             for generator, state in zip(generators, states, strict=True):
                 generator.bit_generator.state = state
             raise
-        self._record(envs, result.observations)
-        for env, text in zip(envs, result.instructions, strict=True):
-            self.instructions[env] = text
-            self._latest["instruction"][env] = spaces.encode_instruction(text)
-        self._elapsed[envs] = 0
-        self.started[envs] = True
+        self._begin(envs, result, 0)
 
     def step(self, envs: Indices, actions: Floats) -> Outcome:
-        result = self._backend.step(envs, actions)
-        self._record(envs, result.observations)
-        self._elapsed[envs] = elapsed = self._elapsed[envs] + 1
-        limit = np.inf if self.max_episode_steps == NO_TIME_LIMIT else self.max_episode_steps
-        return Outcome(
-            reward=result.reward,
-            terminated=result.success & bool(self._terminate_on_success),
-            truncated=elapsed >= limit,
-            success=result.success,
-            uncertainty=result.uncertainty,
-        )
+        return self._advance(envs, self._backend.step(envs, actions))
+
+    def step_many(self, envs: Indices, plan: Floats) -> Iterator[Outcome]:
+        """The record follows the iterator, so that each step can be observed. Exhaust it."""
+        return (self._advance(envs, result) for result in self._backend.step_many(envs, plan))
+
+    def snapshot(self, envs: Indices) -> Sequence[bytes]:
+        return self._backend.snapshot(envs)
+
+    def restore(self, envs: Indices, snapshots: Sequence[Any]) -> tuple[Mask, Mask]:
+        """Whether each episode was solved at its last step, and whether it had ended there."""
+        for snapshot in snapshots:
+            if not isinstance(snapshot, bytes | bytearray | memoryview):
+                raise ValueError(
+                    f"A snapshot is the bytes from snapshot(), not {type(snapshot).__name__}."
+                )
+        result = self._backend.restore(envs, [bytes(snapshot) for snapshot in snapshots])
+        self._begin(envs, result, result.steps)
+        terminated, truncated = self._endings(result.success, result.steps)
+        return result.success, terminated | truncated
 
     def observe(self, env: int | slice = slice(None)) -> Observation:
         """A copy of one env's latest observation, or by default the batch of all."""
@@ -119,6 +133,24 @@ class Episodes:
 
     def close(self) -> None:
         self._backend.close()
+
+    def _begin(self, envs: Indices, result: ResetResult, elapsed: Indices | int) -> None:
+        self._record(envs, result.observations)
+        for env, text in zip(envs, result.instructions, strict=True):
+            self.instructions[env] = text
+            self._latest["instruction"][env] = spaces.encode_instruction(text)
+        self.elapsed[envs] = elapsed
+        self.started[envs] = True
+
+    def _advance(self, envs: Indices, result: StepResult) -> Outcome:
+        self._record(envs, result.observations)
+        self.elapsed[envs] = elapsed = self.elapsed[envs] + 1
+        terminated, truncated = self._endings(result.success, elapsed)
+        return Outcome(result.reward, terminated, truncated, result.success, result.uncertainty)
+
+    def _endings(self, success: Mask, elapsed: Indices) -> tuple[Mask, Mask]:
+        limit = np.inf if self.max_episode_steps == NO_TIME_LIMIT else self.max_episode_steps
+        return success & bool(self._terminate_on_success), elapsed >= limit
 
     def _record(self, envs: Indices, observations: Observations) -> None:
         for name, key in self._pixel_keys.items():

@@ -1,52 +1,133 @@
 """The gRPC backend, and the envs behind `worldsim/Remote-v0`."""
 
-import weakref
+import time
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from worldsim_client import codec
-from worldsim_client.backend import Floats, Indices, ResetResult, Start, StepResult
+from worldsim_client.backend import (
+    Floats,
+    Indices,
+    ResetResult,
+    RestoreResult,
+    Start,
+    StepResult,
+)
+from worldsim_client.credentials import Credentials
 from worldsim_client.env import BackendEnv
-from worldsim_client.stream import Stream
+from worldsim_client.episodes import OpenBackend
+from worldsim_client.stream import Endpoint, Stream
 from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_client.vector import BackendVectorEnv
 
 DEFAULT_ADDRESS = "localhost:50051"
-DEFAULT_TIMEOUT = 30.0  # Seconds, for each call.
+DEFAULT_TIMEOUT = 30.0  # Seconds, for each response.
+RETRY_SECONDS = 0.25
 
 
 class RemoteBackend:
-    def __init__(self, address: str, count: int, timeout: float = DEFAULT_TIMEOUT) -> None:
-        request = pb.Request(open=pb.OpenRequest(num_envs=count))
-        self._stream = Stream(address, timeout)
-        # An env that is dropped without being closed still frees its slots.
-        weakref.finalize(self, self._stream.abandon)
-        try:
-            self.spec = codec.decode_open_response(self._stream.call(request).open)
-        except ValueError:
-            self.close()
-            raise
+    """After a loss, only a call that replaces every episode connects again. No step is resent."""
+
+    def __init__(self, endpoint: Endpoint, world: str, compress: bool, count: int) -> None:
+        if not isinstance(world, str):
+            raise ValueError(f"`world` is the name of one of the server's worlds, not {world!r}.")
+        compression = pb.COMPRESSION_ZLIB if compress else pb.COMPRESSION_NONE
+        self._opening = pb.OpenRequest(num_envs=count, world=world, compression=compression)
+        self._endpoint, self._closed = endpoint, False
+        opened = self._connect()
+        self._opening.world = opened.world  # A restarted server's first world may be another.
+        self.spec = codec.decode_open_response(opened)
 
     def reset(self, envs: Indices, starts: Sequence[Start]) -> ResetResult:
-        response = self._stream.call(codec.encode_reset_request(envs, starts))
+        response = self._begin(envs, codec.encode_reset_request(envs, starts))
         return codec.decode_reset_response(response.reset)
 
     def step(self, envs: Indices, actions: Floats) -> StepResult:
-        response = self._stream.call(codec.encode_step_request(envs, actions))
+        (response,) = self._call(codec.encode_step_request(envs, actions))
         return codec.decode_step_response(response.step)
 
+    def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
+        responses = self._call(codec.encode_step_many_request(envs, plan), len(plan))
+        return [codec.decode_step_response(response.step) for response in responses]
+
+    def snapshot(self, envs: Indices) -> Sequence[bytes]:
+        (response,) = self._call(pb.Request(snapshot=pb.SnapshotRequest(envs=envs.tolist())))
+        return response.snapshot.snapshots[:]
+
+    def restore(self, envs: Indices, snapshots: Sequence[bytes]) -> RestoreResult:
+        request = pb.Request(restore=pb.RestoreRequest(envs=envs.tolist(), snapshots=snapshots))
+        return codec.decode_restore_response(self._begin(envs, request).restore)
+
     def close(self) -> None:
+        self._closed = True
         self._stream.close()
+
+    def _call(self, request: pb.Request, responses: int = 1) -> list[pb.Response]:
+        if self._closed:
+            raise ConnectionError("This env was closed. Make a new env.")
+        return self._stream.call(request, responses)
+
+    def _begin(self, envs: Indices, request: pb.Request) -> pb.Response:
+        try:
+            return self._call(request)[0]
+        except ConnectionError:
+            if self._closed or len(envs) < self._opening.num_envs:
+                raise
+        try:
+            self._reconnect()
+            return self._call(request)[0]
+        except ValueError:
+            self._stream.close()  # It has no episodes, so the loss must go on showing.
+            raise
+
+    def _reconnect(self) -> None:
+        deadline = time.monotonic() + self._endpoint.timeout
+        while True:
+            try:
+                opened = self._connect()
+                break
+            except ConnectionError:
+                if time.monotonic() + 2 * RETRY_SECONDS > deadline:
+                    raise
+                time.sleep(RETRY_SECONDS)
+        if codec.decode_open_response(opened) != self.spec:
+            raise ValueError(
+                f"The server at {self._endpoint.address} now has another world under the name "
+                f"{opened.world!r}. Make a new env."
+            )
+
+    def _connect(self) -> pb.OpenResponse:
+        self._stream = Stream(self._endpoint, owner=self)
+        try:
+            return self._stream.call(pb.Request(open=self._opening))[0].open
+        except ValueError:
+            self._stream.close()
+            raise
+
+
+def _connector(
+    address: str, timeout: float, world: str, credentials: str | Path | None, compress: bool
+) -> OpenBackend:
+    endpoint = Endpoint(address, timeout, Credentials.named(credentials))
+    return partial(RemoteBackend, endpoint, world, compress)
 
 
 class RemoteEnv(BackendEnv):
     """One episode at a time on a server. Other keywords are `BackendEnv`'s."""
 
     def __init__(
-        self, address: str = DEFAULT_ADDRESS, *, timeout: float = DEFAULT_TIMEOUT, **kwargs: Any
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        world: str = "",
+        credentials: str | Path | None = None,
+        compress: bool = False,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(partial(RemoteBackend, address, timeout=timeout), **kwargs)
+        super().__init__(_connector(address, timeout, world, credentials, compress), **kwargs)
 
 
 class RemoteVectorEnv(BackendVectorEnv):
@@ -58,6 +139,10 @@ class RemoteVectorEnv(BackendVectorEnv):
         address: str = DEFAULT_ADDRESS,
         *,
         timeout: float = DEFAULT_TIMEOUT,
+        world: str = "",
+        credentials: str | Path | None = None,
+        compress: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(partial(RemoteBackend, address, timeout=timeout), num_envs, **kwargs)
+        connect = _connector(address, timeout, world, credentials, compress)
+        super().__init__(connect, num_envs, **kwargs)

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from worldsim_client.backend import Floats, Pixels, Spec
 
 INSTRUCTION_BYTES = 512
+MAX_PLAN_STEPS = 1024
 
 
 def pixel_keys(cameras: Collection[str]) -> dict[str, str]:
@@ -47,9 +48,9 @@ def decode_instruction(encoded: Pixels) -> str:
     return np.asarray(encoded, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
 
 
-def checked_actions(actions: Any, spec: Spec, count: int | None = None) -> Floats:
-    """One action, or `count` of them, clipped to the bounds. Anything else is refused."""
-    shape = (len(spec.action_low),) if count is None else (count, len(spec.action_low))
+def checked_actions(actions: Any, spec: Spec, *leading: int) -> Floats:
+    """One action, or a `leading` shape of them, clipped to the bounds. Anything else is refused."""
+    shape = (*leading, len(spec.action_low))
     try:
         values = np.asarray(actions, np.float64)
     except (TypeError, ValueError):
@@ -58,4 +59,15 @@ def checked_actions(actions: Any, spec: Spec, count: int | None = None) -> Float
         raise ValueError(f"The action has shape {values.shape}; this environment takes {shape}.")
     if not np.isfinite(values).all():
         raise ValueError("The action holds NaN or infinity. Send finite numbers.")
-    return values.clip(spec.action_low, spec.action_high).astype(np.float32)
+    return np.minimum(np.maximum(values, spec.action_low), spec.action_high).astype(np.float32)
+
+
+def checked_plan(plan: Any, spec: Spec, *leading: int) -> Floats:
+    """The same for the actions of several steps, which lie along the first axis."""
+    try:
+        steps = len(plan)
+    except TypeError:
+        steps = 0
+    if not 1 <= steps <= MAX_PLAN_STEPS:
+        raise ValueError(f"Give the actions of 1 to {MAX_PLAN_STEPS} steps, not {steps}.")
+    return checked_actions(plan, spec, steps, *leading)

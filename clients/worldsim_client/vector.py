@@ -14,6 +14,7 @@ from worldsim_client.backend import Floats, Indices, Pixels, Start
 from worldsim_client.episodes import (
     RENDER_MODES,
     Episodes,
+    Mask,
     Observation,
     OpenBackend,
     checked_integer,
@@ -21,8 +22,8 @@ from worldsim_client.episodes import (
 )
 from worldsim_client.starts import OPTIONS, checked_options, checked_start, start_from_options
 
-Mask = NDArray[np.bool_]
 Infos = dict[str, Any]
+Transitions = tuple[Observation, NDArray[np.float64], Mask, Mask, Infos]
 
 
 class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
@@ -63,7 +64,9 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         options: dict[str, Any] | None = None,
     ) -> tuple[Observation, Infos]:
         options = checked_options(options, (*OPTIONS, "reset_mask"))
-        mask = self._checked_mask(options.pop("reset_mask", None))
+        mask = self._checked_mask(options.pop("reset_mask", None), "reset_mask")
+        if not (mask | self._episodes.started).all():
+            raise ValueError("The first reset must start every env. Leave `reset_mask` out.")
         envs = np.flatnonzero(mask)
         seeds = self._seeds(seed)
         generators = [
@@ -73,14 +76,11 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         self._restart(envs, self._starts(envs, options), generators)
         return self._episodes.observe(), self._infos(mask, np.zeros_like(mask))
 
-    def step(self, actions: Floats) -> tuple[Observation, NDArray[np.float64], Mask, Mask, Infos]:
+    def step(self, actions: Floats) -> Transitions:
         actions = spaces.checked_actions(actions, self.world_spec, self.num_envs)
         waiting = self._ended.copy()
-        if self.autoreset_mode is AutoresetMode.DISABLED and waiting.any():
-            raise ValueError(
-                f"Envs {np.flatnonzero(waiting).tolist()} have ended and autoreset is disabled. "
-                "Call reset(options={'reset_mask': terminated | truncated}) first."
-            )
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            self._refuse_ended("autoreset is disabled")
         rewards, uncertainty = np.zeros(self.num_envs), np.zeros(self.num_envs)
         terminated, truncated, success = (np.zeros_like(waiting) for _ in range(3))
 
@@ -96,19 +96,57 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
 
         infos: Infos = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
-            waiting = self._ended.copy()
+            ended = self._ended
+            waiting |= ended
             final_obs = np.full(self.num_envs, None, object)
-            for env in np.flatnonzero(waiting).tolist():
+            for env in np.flatnonzero(ended).tolist():
                 final_obs[env] = self._episodes.observe(env)
-            final_info = self._infos(waiting, success) | _info("uncertainty", uncertainty, waiting)
-            infos = {"final_obs": final_obs, "_final_obs": waiting.copy()}
-            infos |= {"final_info": final_info, "_final_info": waiting.copy()}
+            final_info = self._infos(ended, success) | _info("uncertainty", uncertainty, ended)
+            infos = {"final_obs": final_obs, "_final_obs": ended.copy()}
+            infos |= {"final_info": final_info, "_final_info": ended.copy()}
         if waiting.any():
             envs = np.flatnonzero(waiting)
             self._restart(envs, self._starts(envs, {}), [self._generators[env] for env in envs])
         infos |= self._infos(np.ones_like(waiting), success & ~waiting)
         infos |= _info("uncertainty", uncertainty, ~waiting)
         return self._episodes.observe(), rewards, terminated, truncated, infos
+
+    def step_many(self, actions: Floats) -> list[Transitions]:
+        """Takes (steps, num_envs, action_dim) in one call, and returns a result for each step.
+
+        Nothing is reset on the way. An env that ends at any of the steps has ended afterwards.
+        """
+        plan = spaces.checked_plan(actions, self.world_spec, self.num_envs)
+        self._refuse_ended("step_many resets nothing")
+        everyone, results = np.ones(self.num_envs, np.bool_), []
+        for outcome in self._episodes.step_many(np.arange(self.num_envs), plan):
+            endings = outcome.terminated, outcome.truncated
+            self._ended |= outcome.terminated | outcome.truncated
+            infos = self._infos(everyone, outcome.success)
+            infos |= _info("uncertainty", outcome.uncertainty.astype(float), everyone)
+            rewards = outcome.reward.astype(float)
+            results.append((self._episodes.observe(), rewards, *endings, infos))
+        return results
+
+    def snapshot(self, mask: Mask | None = None) -> list[bytes | None]:
+        """A snapshot of each env, or with `mask` of some, and None for the rest."""
+        envs = np.flatnonzero(self._checked_mask(mask, "mask"))
+        taken = dict(zip(envs.tolist(), self._episodes.snapshot(envs), strict=True))
+        return [taken.get(env) for env in range(self.num_envs)]
+
+    def restore(self, snapshots: bytes | Sequence[bytes | None]) -> tuple[Observation, Infos]:
+        """Puts one snapshot into every env, or each of a list into its own. None skips an env."""
+        mask = np.ones(self.num_envs, np.bool_)
+        chosen: list[Any] = [snapshots]
+        if isinstance(snapshots, list | tuple):
+            given = [snapshot is not None for snapshot in snapshots]
+            mask = np.array(self._one_for_each_env(given, "snapshots"))
+            chosen = [snapshot for snapshot in snapshots if snapshot is not None]
+            if not (mask | self._episodes.started).all():
+                raise ValueError("No episode has started, so give a snapshot for every env.")
+        success = np.zeros_like(mask)
+        success[mask], self._ended[mask] = self._episodes.restore(np.flatnonzero(mask), chosen)
+        return self._episodes.observe(), self._infos(mask, success)
 
     def render(self) -> tuple[Pixels | None, ...]:  # type: ignore[override]
         return tuple(
@@ -118,6 +156,13 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_episodes"):  # Gymnasium 1.2 closes even an env that failed to build.
             self._episodes.close()
+
+    def _refuse_ended(self, reason: str) -> None:
+        if self._ended.any():
+            raise ValueError(
+                f"Envs {np.flatnonzero(self._ended).tolist()} have ended and {reason}. "
+                "Call reset(options={'reset_mask': terminated | truncated}) first."
+            )
 
     def _restart(
         self, envs: Indices, starts: Sequence[Start], generators: Sequence[np.random.Generator]
@@ -154,16 +199,14 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
             )
         return entries.tolist()
 
-    def _checked_mask(self, reset_mask: Any) -> Mask:
-        if reset_mask is None:
+    def _checked_mask(self, given: Any, name: str) -> Mask:
+        if given is None:
             return np.ones(self.num_envs, np.bool_)
-        mask = np.asarray(reset_mask)
+        mask = np.asarray(given)
         if mask.dtype != np.bool_ or mask.shape != (self.num_envs,) or not mask.any():
             raise ValueError(
-                f"`reset_mask` must be a boolean array of shape ({self.num_envs},), not all false."
+                f"`{name}` must be a boolean array of shape ({self.num_envs},), not all false."
             )
-        if not (mask | self._episodes.started).all():
-            raise ValueError("The first reset must start every env. Leave `reset_mask` out.")
         return mask
 
     def _infos(self, mask: Mask, success: Mask) -> Infos:

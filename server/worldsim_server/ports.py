@@ -12,7 +12,7 @@ def format_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def listening_hosts(host: str) -> list[str]:
+def listening_hosts(host: str, secured: bool = False) -> list[str]:
     """The IP addresses to bind for `host`.
 
     A client of "localhost" may try either IPv4 or IPv6, so a server takes both: otherwise two
@@ -24,21 +24,23 @@ def listening_hosts(host: str) -> list[str]:
         address = ipaddress.ip_address(host)
     except ValueError:
         address = None
-    if address is None or not address.is_loopback:
+    if not secured and (address is None or not address.is_loopback):
         raise ValueError(
-            f"{host!r} is not a loopback address, and the server has no TLS or authentication. "
-            "Serve on 127.0.0.1, and reach it from other machines through an SSH tunnel."
+            f"{host!r} is not a loopback address, and the server has no TLS or token. Make both "
+            "with `worldsim credentials --out DIR`, and serve with `--credentials DIR`."
         )
+    if address is None:
+        raise ValueError(f"{host!r} is not an IP address. Give one, or 0.0.0.0 for all of them.")
     if str(address) in _LOCALHOST:
         return [ip for ip in _LOCALHOST if ip == str(address) or _exists(ip)]
     return [host]
 
 
-def available_port(host: str, port: int) -> int:
+def available_port(host: str, port: int, secured: bool = False) -> int:
     """`port` if it is free on all of `host`'s addresses, or any such port for 0."""
     if not 0 <= port <= 65535:
         raise ValueError(f"A port is from 1 to 65535, or 0 for any free one, not {port}.")
-    hosts = listening_hosts(host)
+    hosts = listening_hosts(host, secured)
     for _ in range(1 if port else _ATTEMPTS_AT_ANY_PORT):
         candidate = port
         try:

@@ -1,112 +1,164 @@
-"""The one thread that calls the engine, so that the event loop never waits for the model."""
+"""The one thread that calls the engines, so that the event loop never waits for a model."""
 
 import asyncio
+import queue
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import numpy as np
-
 from worldsim.rewards.errors import RewardError
-from worldsim.simulator.engine import Engine
-from worldsim_client.backend import Floats, Indices, Observations, StepResult
-from worldsim_server.scheduler import Scheduler
+from worldsim_server.metrics import Metrics
+from worldsim_server.rows import join, take
+from worldsim_server.scheduler import Job, Scheduler, Turn
 
 T = TypeVar("T")
+_Outcomes = list[tuple[asyncio.Future[Any], Any]]  # A result or an exception for each future.
 
 
-@dataclass
-class _Call:
+@dataclass(eq=False, kw_only=True)
+class _Job(Job):
+    work: Callable[..., Any]
+    arguments: Sequence[Any]
+    refusable: bool
     future: asyncio.Future[Any]
-    function: Callable[[], Any]
-    stepped_envs: int = 0
-
-
-@dataclass
-class _Step:
-    future: asyncio.Future[StepResult]
-    slots: Indices
-    actions: Floats
-
-    @property
-    def stepped_envs(self) -> int:
-        return len(self.slots)
+    results: list[Any] = field(default_factory=list)
 
 
 class Runner:
-    """Made and used on the event loop. A job still runs if its future is cancelled."""
+    """Made and used on the event loop."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
         self._loop = asyncio.get_running_loop()
-        self._scheduler: Scheduler[_Call | _Step] = Scheduler()
-        self._finished: asyncio.Future[None] = self._loop.create_future()
+        self._scheduler = Scheduler()
+        self._lock = threading.Lock()  # For the scheduler.
+        self._calls: deque[tuple[asyncio.Future[Any], Callable[[], Any] | None]] = deque()
+        self._news: queue.SimpleQueue[None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="worldsim-engine", daemon=True).start()
 
-    def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        job = _Call(self._loop.create_future(), function)
-        self._scheduler.add(job)
-        return job.future
+    def call(self, function: Callable[[], T] | None) -> asyncio.Future[T]:
+        """Runs ahead of all batches, in order, and even if its future is cancelled."""
+        future = self._loop.create_future()
+        self._calls.append((future, function))
+        self._news.put(None)
+        return future
 
-    def step(self, slots: Indices, actions: Floats) -> asyncio.Future[StepResult]:
-        job = _Step(self._loop.create_future(), slots, actions)
-        self._scheduler.add(job)
-        return job.future
+    async def batch(
+        self, client_envs: int, work: Callable[..., T], *arguments: Any, refusable: bool = False
+    ) -> T:
+        """`work(*arguments)`, whose rows may be spread over turns and share them with others'.
+
+        If `refusable`, a call of `work` that raises a `ValueError` has changed nothing. Once this
+        is cancelled, no further turn takes its rows.
+        """
+        job = _Job(
+            work=work,
+            rows=len(arguments[0]),
+            client_envs=client_envs,
+            arguments=arguments,
+            refusable=refusable,
+            future=self._loop.create_future(),
+        )
+        with self._lock:
+            self._scheduler.add(job, time.monotonic())
+        self._news.put(None)
+        try:
+            return await job.future
+        except asyncio.CancelledError:
+            self._drop(job)
+            raise
 
     async def close(self) -> None:
-        """Finishes the queued jobs, after which the engine is the caller's again."""
-        self._scheduler.close()
-        await self._finished
+        """Finishes the queued calls, after which the engines are the caller's again."""
+        await self.call(None)
+
+    def _drop(self, job: Job) -> None:
+        with self._lock:
+            self._scheduler.remove(job)
 
     def _work(self) -> None:
-        while batch := self._scheduler.next_batch():
-            try:
-                outcomes = self._run(batch)
-            except Exception as error:
-                outcomes = [error] * len(batch)
-            # One wake-up of the loop for the whole batch.
-            self._loop.call_soon_threadsafe(_settle, batch, outcomes)
-        self._loop.call_soon_threadsafe(self._finished.set_result, None)
+        while True:
+            if self._calls:
+                future, function = self._calls.popleft()
+                outcomes = [(future, function and _attempt(function))]
+                self._loop.call_soon_threadsafe(_settle, outcomes)
+                if function is None:
+                    return
+                continue
+            while not self._news.empty():
+                self._news.get()
+            with self._lock:
+                turn = self._scheduler.next_turn(time.monotonic())
+            if turn:
+                self._take_turn(turn)
+            elif not self._calls:
+                self._news.get()
 
-    def _run(self, batch: Sequence[_Call | _Step]) -> list[Any]:
-        if isinstance(batch[0], _Call):
-            return [batch[0].function()]
-        steps = [job for job in batch if isinstance(job, _Step)]
-        try:
-            result = self._engine.step(
-                np.concatenate([step.slots for step in steps]),
-                np.concatenate([step.actions for step in steps]),
-            )
-        except RewardError as error:
-            # The step was taken back, so each client tries alone and only the culprit is refused.
-            return [error] if len(steps) == 1 else [self._run([step])[0] for step in steps]
-        except ValueError as error:
-            # The input was checked, and a refusal would promise that no episode had changed.
-            raise RuntimeError("The engine failed in the middle of a step.") from error
-        shares, first = [], 0
-        for step in steps:
-            shares.append(_rows(result, slice(first, first + step.stepped_envs)))
-            first += step.stepped_envs
-        return shares
-
-
-def _rows(result: StepResult, rows: slice) -> StepResult:
-    pixels, agent_pos = result.observations.pixels, result.observations.agent_pos
-    observations = Observations(
-        {name: frames[rows] for name, frames in pixels.items()},
-        None if agent_pos is None else agent_pos[rows],
-    )
-    return StepResult(
-        observations, result.reward[rows], result.success[rows], result.uncertainty[rows]
-    )
+    def _take_turn(self, turn: Turn) -> None:
+        started = time.perf_counter()
+        results = _results(turn.shares)
+        seconds = time.perf_counter() - started
+        outcomes: _Outcomes = []
+        for (job, rows), result in zip(turn.shares, results, strict=True):
+            assert isinstance(job, _Job)
+            if isinstance(result, Exception):
+                self._drop(job)
+                outcomes.append((job.future, _as_told(result, job, rows)))
+                continue
+            job.results.append(result)
+            if rows.stop == job.rows:
+                outcomes.append((job.future, _attempt(join, job.results)))
+        with self._lock:
+            self._scheduler.took(turn, seconds)
+        self._metrics.turn(sum(rows.stop - rows.start for _, rows in turn.shares), seconds)
+        if outcomes:  # One wake-up of the loop for the whole turn.
+            self._loop.call_soon_threadsafe(_settle, outcomes)
 
 
-def _settle(batch: Sequence[_Call | _Step], outcomes: Sequence[Any]) -> None:
-    for job, outcome in zip(batch, outcomes, strict=True):
-        if job.future.cancelled():
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return error
+
+
+def _results(shares: Sequence[tuple[Any, slice]]) -> list[Any]:
+    """For each share, its rows of one call's result, or that call's exception."""
+    columns = zip(*([part[rows] for part in job.arguments] for job, rows in shares), strict=True)
+    result = _attempt(shares[0][0].work, *map(join, columns))
+    if len(shares) == 1:
+        return [result]
+    if isinstance(result, ValueError if shares[0][0].refusable else RewardError):
+        return [_results([share])[0] for share in shares]  # So that only the culprit is refused.
+    if isinstance(result, Exception):
+        return [result] * len(shares)
+    results, first = [], 0
+    for _, rows in shares:
+        last = first + rows.stop - rows.start
+        results.append(take(result, slice(first, last)))
+        first = last
+    return results
+
+
+def _as_told(error: Exception, job: _Job, rows: slice) -> Exception:
+    """A `ValueError` is a refusal, which promises that no episode has changed."""
+    if not isinstance(error, ValueError) or isinstance(error, RewardError):
+        return error  # Its caller takes back the turns before a RewardError.
+    if job.refusable and rows.start == 0:
+        return error
+    failure = RuntimeError("The engine failed in the middle of a request.")
+    failure.__cause__ = error
+    return failure
+
+
+def _settle(outcomes: _Outcomes) -> None:
+    for future, outcome in outcomes:
+        if future.done():
             continue
         if isinstance(outcome, Exception):
-            job.future.set_exception(outcome)
+            future.set_exception(outcome)
         else:
-            job.future.set_result(outcome)
+            future.set_result(outcome)

@@ -1,12 +1,15 @@
 """A server in a process of its own, for as long as a command needs it."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
+
+from worldsim_client.credentials import VARIABLE
 
 
 @contextmanager
@@ -32,9 +35,12 @@ def served(
             raise ValueError(text)
         return str(text)
 
+    credentials = os.environ.pop(VARIABLE, None)  # They are for some other server.
     try:
         yield address
     finally:
+        if credentials:
+            os.environ[VARIABLE] = credentials
         process.kill()  # It holds nothing that needs saving.
         process.join()
 

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from worldsim_client.backend import Floats, Indices, ResetResult, Spec, Start, StepResult
+from worldsim_client.backend import (
+    Floats,
+    Indices,
+    Observations,
+    ResetResult,
+    Spec,
+    Start,
+    StepResult,
+)
 
 
 class Engine(Protocol):
@@ -16,6 +24,18 @@ class Engine(Protocol):
     @property
     def spec(self) -> Spec: ...
 
+    @property
+    def identity(self) -> bytes:
+        """Equal for two engines if each can continue from the other's states."""
+
+    @property
+    def state_bytes(self) -> int:
+        """The size of one slot's state."""
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether `step` can raise a `RewardError`."""
+
     def open(self, count: int) -> Indices: ...
 
     def release(self, slots: Indices) -> None: ...
@@ -23,3 +43,8 @@ class Engine(Protocol):
     def reset(self, slots: Indices, starts: Sequence[Start]) -> ResetResult: ...
 
     def step(self, slots: Indices, actions: Floats) -> StepResult: ...
+
+    def save(self, slots: Indices) -> Sequence[bytes]:
+        """Each slot's state."""
+
+    def load(self, slots: Indices, states: Sequence[bytes]) -> Observations: ...

@@ -1,13 +1,11 @@
-"""One client's share of an engine. Nothing reaches the engine without passing these checks."""
+"""One env's or vector env's share of an engine in this process."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from worldsim.rewards.errors import RewardError
 from worldsim.simulator.engine import Engine
-from worldsim_client.backend import Floats, Indices, ResetResult, Start, StepResult
-from worldsim_client.spaces import checked_actions
-from worldsim_client.starts import checked_start
+from worldsim.simulator.ledger import Ledger
+from worldsim_client.backend import Floats, Indices, ResetResult, RestoreResult, Start, StepResult
 
 
 class Session:
@@ -17,36 +15,40 @@ class Session:
         self.spec = engine.spec
         self._engine = engine
         self._slots = engine.open(count)
-        self._started = np.zeros(count, np.bool_)
-        self._closed = False
+        self._ledger_while_open: Ledger | None = Ledger(engine, self._slots)
 
     def reset(self, envs: Indices, starts: Sequence[Start]) -> ResetResult:
-        slots = self._checked_slots(envs)
-        if len(starts) != len(slots):
-            raise ValueError(f"Give one start for each env: {len(slots)}, not {len(starts)}.")
-        result = self._engine.reset(slots, [checked_start(start, self.spec) for start in starts])
-        self._started[envs] = True
-        return result
+        result = self._engine.reset(*self._ledger.checked_reset(envs, starts))
+        return self._ledger.note_reset(envs, result)
 
     def step(self, envs: Indices, actions: Floats) -> StepResult:
-        return self._engine.step(*self.checked_step(envs, actions))
+        result = self._engine.step(*self._ledger.checked_step(envs, actions))
+        return self._ledger.note_step(envs, result)
 
-    def checked_step(self, envs: Indices, actions: Floats) -> tuple[Indices, Floats]:
-        """The arguments for `Engine.step`, which a server may join with other sessions'."""
-        slots = self._checked_slots(envs)
-        if not self._started[envs].all():
-            raise ValueError("The episode has not started. Call reset() before step().")
-        return slots, checked_actions(actions, self.spec, len(slots))
+    def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
+        _, plan = self._ledger.checked_plan(envs, plan)
+        before = self.snapshot(envs) if self._engine.may_refuse else []
+        try:
+            return [self.step(envs, actions) for actions in plan]
+        except RewardError:
+            self.restore(envs, before)
+            raise
+
+    def snapshot(self, envs: Indices) -> Sequence[bytes]:
+        return self._ledger.sealed(envs, self._engine.save(self._ledger.slots(envs, started=True)))
+
+    def restore(self, envs: Indices, sealed: Sequence[bytes]) -> RestoreResult:
+        slots, snapshots = self._ledger.checked_restore(envs, sealed)
+        observations = self._engine.load(slots, [snapshot.state for snapshot in snapshots])
+        return self._ledger.note_restore(envs, snapshots, observations)
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
+        if self._ledger_while_open:
+            self._ledger_while_open = None
             self._engine.release(self._slots)
 
-    def _checked_slots(self, envs: Indices) -> Indices:
-        if self._closed:
+    @property
+    def _ledger(self) -> Ledger:
+        if self._ledger_while_open is None:
             raise ValueError("This env was closed. Make a new env.")
-        count, numbers = len(self._slots), envs.tolist()
-        if not 0 < len(set(numbers)) == len(numbers) or min(numbers) < 0 or max(numbers) >= count:
-            raise ValueError(f"Name one or more distinct envs, from 0 to {count - 1}.")
-        return self._slots[envs]
+        return self._ledger_while_open

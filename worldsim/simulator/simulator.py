@@ -1,14 +1,15 @@
 """A world with episode slots: the engine behind the server and the in-process envs."""
 
+import hashlib
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from worldsim.data.view import canvas_shape, join_canvas, split_canvas
 from worldsim.model.context import Context, recall
@@ -52,12 +53,26 @@ class Simulator:
         config = world.sampler.dynamics.config
         frame = config.height, config.width, config.channels
         self._slots = Slots.empty(self.spec, frame, reward.memory_width if reward else 0, 2, device)
+        self.state_bytes = self._slots.row_bytes()
+        self.may_refuse = bool(reward and reward.on_host)
         self._taken = {SPARE_SLOT}
         self._executor: Executor = (
             CudaExecutor(self._advance, device)
             if device.type == "cuda"
             else CpuExecutor(self._advance)
         )
+
+    @cached_property
+    def identity(self) -> bytes:
+        """A digest of the spaces and the weights, wherever they were loaded from and onto."""
+        spec, sampler = self.spec, self.world.sampler
+        layout = list(spec.cameras.items()), spec.action_low, spec.action_high, self.state_bytes
+        digest = hashlib.sha256(repr(layout).encode())
+        for part in (sampler.dynamics, sampler.vae, self._reward):
+            if isinstance(part, nn.Module):
+                for _, weights in sorted(part.state_dict().items()):
+                    digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
+        return digest.digest()
 
     def open(self, count: int) -> Indices:
         while len(self._slots) < len(self._taken) + count:
@@ -74,10 +89,24 @@ class Simulator:
         return self._executor.call(partial(self._reset, slots, starts))
 
     def step(self, slots: Indices, actions: Floats) -> StepResult:
-        on_host = self._reward and self._reward.on_host
-        step = self._step_then_judge if on_host else self._executor.step
+        step = self._step_then_judge if self.may_refuse else self._executor.step
         frames, states, uncertainty, rewards, success = step(slots, actions)
         return StepResult(self._observations(frames, states), rewards, success, uncertainty)
+
+    def save(self, slots: Indices) -> Sequence[bytes]:
+        return self._executor.call(
+            lambda: self._slots.saved(torch.tensor(slots, device=self._device)).to_bytes()
+        )
+
+    def load(self, slots: Indices, states: Sequence[bytes]) -> Observations:
+        return self._executor.call(partial(self._load, slots, states))
+
+    @torch.inference_mode()
+    def _load(self, numbers: Indices, states: Sequence[bytes]) -> Observations:
+        saved = self._slots.from_bytes(states)
+        frames = self.world.sampler.decode(saved.frames[:, -1], canvas_shape(self.spec.cameras))
+        self._slots.restore(torch.tensor(numbers, device=self._device), saved)
+        return self._observations(frames.cpu().numpy(), saved.states[:, -1].cpu().numpy())
 
     @torch.inference_mode()
     def _step_then_judge(self, numbers: Indices, actions: Floats) -> Sequence[NDArray[Any]]:

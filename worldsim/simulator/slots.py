@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -48,6 +49,24 @@ class Slots:
     def restore(self, slots: Tensor, saved: "Slots") -> None:
         for name, tensor in vars(self).items():
             tensor[slots] = getattr(saved, name)
+
+    def row_bytes(self) -> int:
+        return sum(tensor[0].nbytes for tensor in vars(self).values())
+
+    def to_bytes(self) -> list[bytes]:
+        """One string for each slot."""
+        arrays = [tensor.cpu().numpy() for tensor in vars(self).values()]
+        return [b"".join(array[row].tobytes() for array in arrays) for row in range(len(self))]
+
+    def from_bytes(self, rows: Sequence[bytes]) -> "Slots":
+        """Slots laid out like these, from what `to_bytes` gave."""
+        tensors, offset = [], 0
+        for like in vars(self).values():
+            sample = like[:1].cpu().numpy()
+            values = [np.frombuffer(row, sample.dtype, sample.size, offset) for row in rows]
+            tensors.append(torch.from_numpy(np.stack(values)).view(len(rows), *like.shape[1:]))
+            offset += sample.nbytes
+        return Slots(*(tensor.to(self.keys.device) for tensor in tensors))
 
     def context(self, slots: Tensor) -> Context:
         return Context(

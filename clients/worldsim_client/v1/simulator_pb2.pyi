@@ -6,27 +6,44 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Compression(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    COMPRESSION_NONE: _ClassVar[Compression]
+    COMPRESSION_ZLIB: _ClassVar[Compression]
+COMPRESSION_NONE: Compression
+COMPRESSION_ZLIB: Compression
+
 class Request(_message.Message):
-    __slots__ = ("open", "reset", "step")
+    __slots__ = ("open", "reset", "step", "snapshot", "restore", "step_many")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_FIELD_NUMBER: _ClassVar[int]
+    STEP_MANY_FIELD_NUMBER: _ClassVar[int]
     open: OpenRequest
     reset: ResetRequest
     step: StepRequest
-    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ...) -> None: ...
+    snapshot: SnapshotRequest
+    restore: RestoreRequest
+    step_many: StepManyRequest
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., step_many: _Optional[_Union[StepManyRequest, _Mapping]] = ...) -> None: ...
 
 class Response(_message.Message):
-    __slots__ = ("open", "reset", "step", "error")
+    __slots__ = ("open", "reset", "step", "snapshot", "restore", "error")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     open: OpenResponse
     reset: ResetResponse
     step: StepResponse
+    snapshot: SnapshotResponse
+    restore: RestoreResponse
     error: Error
-    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[OpenResponse, _Mapping]] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotResponse, _Mapping]] = ..., restore: _Optional[_Union[RestoreResponse, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("code", "message")
@@ -35,9 +52,11 @@ class Error(_message.Message):
         CODE_UNSPECIFIED: _ClassVar[Error.Code]
         CODE_REFUSED: _ClassVar[Error.Code]
         CODE_FAILED: _ClassVar[Error.Code]
+        CODE_ENDED: _ClassVar[Error.Code]
     CODE_UNSPECIFIED: Error.Code
     CODE_REFUSED: Error.Code
     CODE_FAILED: Error.Code
+    CODE_ENDED: Error.Code
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     code: Error.Code
@@ -45,16 +64,24 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[_Union[Error.Code, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class OpenRequest(_message.Message):
-    __slots__ = ("num_envs",)
+    __slots__ = ("num_envs", "world", "compression")
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
+    WORLD_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     num_envs: int
-    def __init__(self, num_envs: _Optional[int] = ...) -> None: ...
+    world: str
+    compression: Compression
+    def __init__(self, num_envs: _Optional[int] = ..., world: _Optional[str] = ..., compression: _Optional[_Union[Compression, str]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("spec",)
+    __slots__ = ("spec", "world", "idle_seconds")
     SPEC_FIELD_NUMBER: _ClassVar[int]
+    WORLD_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     spec: Spec
-    def __init__(self, spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
+    world: str
+    idle_seconds: float
+    def __init__(self, spec: _Optional[_Union[Spec, _Mapping]] = ..., world: _Optional[str] = ..., idle_seconds: _Optional[float] = ...) -> None: ...
 
 class Spec(_message.Message):
     __slots__ = ("cameras", "action_low", "action_high", "state_dim", "fps", "max_episode_steps")
@@ -83,12 +110,14 @@ class Camera(_message.Message):
     def __init__(self, name: _Optional[str] = ..., height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
 
 class Tensor(_message.Message):
-    __slots__ = ("shape", "data")
+    __slots__ = ("shape", "data", "compression")
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     shape: _containers.RepeatedScalarFieldContainer[int]
     data: bytes
-    def __init__(self, shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ...) -> None: ...
+    compression: Compression
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., compression: _Optional[_Union[Compression, str]] = ...) -> None: ...
 
 class ResetRequest(_message.Message):
     __slots__ = ("envs", "starts")
@@ -155,6 +184,46 @@ class StepResponse(_message.Message):
     success: _containers.RepeatedScalarFieldContainer[bool]
     uncertainty: _containers.RepeatedScalarFieldContainer[float]
     def __init__(self, observations: _Optional[_Union[Observations, _Mapping]] = ..., reward: _Optional[_Iterable[float]] = ..., success: _Optional[_Iterable[bool]] = ..., uncertainty: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class StepManyRequest(_message.Message):
+    __slots__ = ("envs", "actions")
+    ENVS_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    envs: _containers.RepeatedScalarFieldContainer[int]
+    actions: Tensor
+    def __init__(self, envs: _Optional[_Iterable[int]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class SnapshotRequest(_message.Message):
+    __slots__ = ("envs",)
+    ENVS_FIELD_NUMBER: _ClassVar[int]
+    envs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, envs: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class SnapshotResponse(_message.Message):
+    __slots__ = ("snapshots",)
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    snapshots: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, snapshots: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("envs", "snapshots")
+    ENVS_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    envs: _containers.RepeatedScalarFieldContainer[int]
+    snapshots: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, envs: _Optional[_Iterable[int]] = ..., snapshots: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class RestoreResponse(_message.Message):
+    __slots__ = ("observations", "instructions", "steps", "success")
+    OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    SUCCESS_FIELD_NUMBER: _ClassVar[int]
+    observations: Observations
+    instructions: _containers.RepeatedScalarFieldContainer[str]
+    steps: _containers.RepeatedScalarFieldContainer[int]
+    success: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, observations: _Optional[_Union[Observations, _Mapping]] = ..., instructions: _Optional[_Iterable[str]] = ..., steps: _Optional[_Iterable[int]] = ..., success: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class Observations(_message.Message):
     __slots__ = ("pixels", "agent_pos")
