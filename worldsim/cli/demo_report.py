@@ -5,7 +5,7 @@ from typing import Any
 
 from worldsim.audit.report import BarChart, Figure, LineChart, Section, Video, write_report
 from worldsim.cli.recipe import DEMONSTRATIONS
-from worldsim.policy.ppo import Curves
+from worldsim.policy.experience import Curves
 from worldsim.training.loop import Progress
 
 CLONED, IMPROVED = "Cloned", "After RL in imagination"

@@ -10,10 +10,12 @@ from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.cli.output import say
 from worldsim.cli.reward import fit_reward
 from worldsim.data.corpus import load_corpus
+from worldsim.grounding.stored import BUILT_IN
 from worldsim.model.train import TrainOptions, train_world
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.cloning import clone
 from worldsim.policy.network import PolicyNetwork
+from worldsim.rewards.steps import StepsReward
 from worldsim.tabletop import FAMILIES
 from worldsim.training.loop import Progress
 
@@ -76,4 +78,5 @@ def make_world(folder: Path, out: Path, frames: int, deadline: float, seed: int)
 def make_reward(data: list[Path], world: Path, seconds: float, seed: int) -> None:
     deadline = time.monotonic() + seconds
     torch.manual_seed(seed)
-    fit_reward(load_corpus(data), world / REWARD_FOLDER, world, deadline)
+    corpus = load_corpus(data)
+    fit_reward(StepsReward(corpus.view, BUILT_IN), corpus, world / REWARD_FOLDER, world, deadline)

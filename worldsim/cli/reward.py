@@ -9,12 +9,12 @@ import torch
 from worldsim.cli.labelled import choose_senses, deadline, read_corpus, read_labelled, world_view
 from worldsim.cli.output import report
 from worldsim.data.corpus import Corpus
-from worldsim.grounding.stored import BUILT_IN, Senses
 from worldsim.model.starts import Starts
 from worldsim.model.world import REWARD_FOLDER
+from worldsim.policy.network import PolicyNetwork
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.recorded import RecordedReward, learn_recorded, recorded_rewards
-from worldsim.rewards.steps import StepsReward, learn_steps
+from worldsim.rewards.steps import CopiedStepsReward, StepsReward, learn_steps
 from worldsim.storage import SHIPPED, check_output, locate
 from worldsim_client.backend import Floats
 
@@ -28,32 +28,43 @@ def run(args: Namespace) -> None:
         raise ValueError(f"{world} already has a reward. Pass --overwrite to replace it.")
     check_output(out, args.overwrite, "reward")
     torch.manual_seed(args.seed)
+    policy = PolicyNetwork.load(args.policy) if args.policy else None
+    if policy and (args.method == "recorded" or args.vision or args.text_encoder):
+        raise ValueError(
+            "--policy gives the network. Leave out --method, --vision and the encoder."
+        )
+    if policy and view and (policy.view.cameras, policy.view.fps) != (view.cameras, view.fps):
+        raise ValueError("That policy is not at this world's size and rate. Use `bc --world`.")
+    view = policy.view if policy else view
     if args.method == "recorded":
         corpus = read_corpus(args, view)
         recorded = recorded_rewards(args.data, corpus)
     else:
         corpus, recorded = read_labelled(args, view), None
-    senses = choose_senses(args, corpus)
-    updates = fit_reward(corpus, out, world, deadline(args), args.updates, senses, recorded)
+    reward: LearnedReward
+    if policy:
+        reward = CopiedStepsReward.of(policy)
+    else:
+        kind = StepsReward if recorded is None else RecordedReward
+        reward = kind(corpus.view, choose_senses(args, corpus))
+    updates = fit_reward(reward, corpus, out, world, deadline(args), args.updates, recorded)
     report(args, {"reward": str(out), "updates": updates}, f"Saved {out} after {updates} updates.")
 
 
 def fit_reward(
+    reward: LearnedReward,
     corpus: Corpus,
     out: Path,
     world: Path | None,
     deadline: float,
     updates: int | None = None,
-    senses: Senses = BUILT_IN,
     recorded: Floats | None = None,
 ) -> int:
-    """Learn the `recorded` reward of each row or, without those, the steps to success."""
-    reward: LearnedReward
-    if recorded is None:
-        reward = StepsReward(corpus.view, senses)
+    """Train and save it. Only a reward of that kind needs the `recorded` reward of each row."""
+    if isinstance(reward, StepsReward):
         learn = partial(learn_steps, reward, corpus)
     else:
-        reward = RecordedReward(corpus.view, senses)
+        assert isinstance(reward, RecordedReward) and recorded is not None
         learn = partial(learn_recorded, reward, corpus, recorded)
     starts = Starts.of(corpus, corpus.tracks)
 

@@ -15,7 +15,7 @@ from worldsim.cli.output import report, say
 from worldsim.cli.served import served
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import load_policy
-from worldsim.policy.ppo import PPO, Settings
+from worldsim.policy.ppo import METHODS, PPO
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.wrapper import Rewarded
 from worldsim.storage import check_output, locate
@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
                     "The first rewards were all zero. If that server's world has no reward, add "
                     "one with `worldsim reward DATA --world WORLD` or `serve --reward`."
                 )
-        ppo = PPO(policy.network, envs, Settings(), args.seed)
+        ppo = PPO(policy.network, envs, METHODS[args.method], args.seed)
         curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))
     policy.network.save(args.out)
     text = f"Saved {args.out} after {curves.steps} steps."

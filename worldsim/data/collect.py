@@ -15,7 +15,7 @@ from worldsim.data.actors import Actor, RandomActor
 from worldsim.data.episodes import DatasetInfo, Episode
 from worldsim.data.observations import read_cameras, read_instructions, read_state
 from worldsim.data.store import FORMAT, StoreWriter
-from worldsim_client.backend import Pixels
+from worldsim_client.backend import Floats, Pixels
 
 FIRST_SEED = 2**31  # Evaluation has the seeds below, so it never meets a recorded episode.
 DEFAULT_FPS = 10.0
@@ -43,7 +43,7 @@ def collect(
     Without `labels`, no instruction, success or reward is kept: the episodes are task-free play.
     """
     _check_request(episodes, frames, seed)
-    info = _describe(env, seed, actions)
+    info = describe(env, seed, actions)
     step_limit = info.max_episode_steps or DEFAULT_STEP_LIMIT
     episodes_left, frames_left = episodes or sys.maxsize, frames or sys.maxsize
     with (
@@ -78,7 +78,7 @@ def _check_request(episodes: int | None, frames: int | None, seed: int) -> None:
             raise ValueError(f"--{name} is {value}. Make it {least} or more.")
 
 
-def _describe(env: Env, seed: int, actions: bool) -> DatasetInfo:
+def describe(env: Env, seed: int, actions: bool) -> DatasetInfo:
     observation, _ = env.reset(seed=episode_seed(seed, 0))  # A render has no size before a reset.
     cameras = {name: frame.shape[:2] for name, frame in _look(env, observation).items()}
     state = read_state(observation)
@@ -109,38 +109,56 @@ def _describe(env: Env, seed: int, actions: bool) -> DatasetInfo:
 
 
 def _record(env: Env, actor: Actor, seed: int, step_limit: int, keep_actions: bool) -> Episode:
-    observation, info = env.reset(seed=seed)
+    recording = Recording(env, seed, step_limit, keep_actions)
     if isinstance(actor, RandomActor):
         actor.reseed(seed)
     actor.reset()
-    instruction = info.get("instruction")
-    if not isinstance(instruction, str):
-        instruction = (read_instructions(observation) or [""])[0]
-    views, states = [_look(env, observation)], [read_state(observation)]
-    actions, rewards = [], []
-    reports_success, success_step = "is_success" in info, None
-    for step in range(1, step_limit + 1):
-        action = _bounded(actor.act(observation), env.action_space)
-        if keep_actions:
-            actions.append(np.array(spaces.flatten(env.action_space, action), np.float32))
-        observation, reward, terminated, truncated, info = env.step(action)
-        views.append(_look(env, observation))
-        states.append(read_state(observation))
-        rewards.append(float(reward))
-        reports_success |= "is_success" in info
-        if success_step is None and info.get("is_success"):
-            success_step = step
-        if terminated or truncated:
-            break
-    return Episode(
-        frames={name: np.stack([view[name] for view in views]) for name in views[0]},
-        actions=np.stack(actions) if keep_actions else None,
-        states=None if states[0] is None else np.array(states).reshape(len(states), -1),
-        instruction=instruction,
-        success=success_step is not None if reports_success else None,
-        success_step=success_step,
-        rewards=np.array(rewards, np.float32),
-    )
+    while recording.step(actor.act(recording.observation)):
+        pass
+    return recording.episode()
+
+
+class Recording:
+    """One episode of an env, from its reset on."""
+
+    def __init__(self, env: Env, seed: int, step_limit: int, keep_actions: bool = True) -> None:
+        self._env, self._step_limit, self._keep_actions = env, step_limit, keep_actions
+        self.observation, info = env.reset(seed=seed)
+        text = info.get("instruction")
+        self._instruction = (
+            text if isinstance(text, str) else (read_instructions(self.observation) or [""])[0]
+        )
+        self._views, self._states = [_look(env, self.observation)], [read_state(self.observation)]
+        self._actions: list[Floats] = []
+        self._rewards: list[float] = []
+        self._successes = [info.get("is_success")]
+
+    def step(self, action: Any) -> bool:
+        """Returns whether the episode goes on."""
+        env = self._env
+        action = _bounded(action, env.action_space)
+        if self._keep_actions:
+            self._actions.append(np.array(spaces.flatten(env.action_space, action), np.float32))
+        self.observation, reward, terminated, truncated, info = env.step(action)
+        self._views.append(_look(env, self.observation))
+        self._states.append(read_state(self.observation))
+        self._rewards.append(float(reward))
+        self._successes.append(info.get("is_success"))
+        return not (terminated or truncated) and len(self._rewards) < self._step_limit
+
+    def episode(self) -> Episode:
+        views, states = self._views, self._states
+        success_step = next((k for k, flag in enumerate(self._successes) if k and flag), None)
+        reported = any(flag is not None for flag in self._successes)
+        return Episode(
+            frames={name: np.stack([view[name] for view in views]) for name in views[0]},
+            actions=np.stack(self._actions) if self._keep_actions else None,
+            states=None if states[0] is None else np.array(states).reshape(len(states), -1),
+            instruction=self._instruction,
+            success=success_step is not None if reported else None,
+            success_step=success_step,
+            rewards=np.array(self._rewards, np.float32),
+        )
 
 
 def _look(env: Env, observation: Any) -> dict[str, Pixels]:

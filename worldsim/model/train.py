@@ -49,6 +49,7 @@ class TrainOptions:
     overwrite: bool = False
     device: str | None = None
     seed: int = 0
+    pace: float = 1.0  # Times the usual rate. A short refit at the full rate would only do harm.
 
 
 def train_world(
@@ -114,7 +115,7 @@ def train_world(
             "World",
             seconds,
             options.updates,
-            GPU_RATE if on_gpu else CPU_RATE,
+            options.pace * (GPU_RATE if on_gpu else CPU_RATE),
             regime_of(data).weight_decay,
             start=start,
             static=True,

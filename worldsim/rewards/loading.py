@@ -7,11 +7,11 @@ from worldsim.rewards.function import FunctionReward, RewardFunction, import_fun
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.recorded import RecordedReward
 from worldsim.rewards.reward import Reward
-from worldsim.rewards.steps import StepsReward
+from worldsim.rewards.steps import CopiedStepsReward, StepsReward
 from worldsim.storage import read_manifest, reading
 
 METHODS: dict[str, type[LearnedReward]] = {
-    reward.method: reward for reward in (StepsReward, RecordedReward)
+    reward.method: reward for reward in (StepsReward, CopiedStepsReward, RecordedReward)
 }
 
 

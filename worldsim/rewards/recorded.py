@@ -85,7 +85,8 @@ def learn_recorded(
     known = np.concatenate([rewards[t.rows.start : t.rows.stop] for t in tracks])
     if np.nanmin(known) == np.nanmax(known):
         raise ValueError(f"Every recorded reward is {np.nanmin(known):g}. Use --method steps.")
-    learn_to_see(reward.grounding, corpus, (deadline - time.monotonic()) / 3)
+    if not reward.history:
+        learn_to_see(reward.grounding, corpus, (deadline - time.monotonic()) / 3)
     reward.history.append({"stage": "recorded", "episodes": len({t.fingerprint for t in tracks})})
     lessons = Lessons(reward.grounding, corpus, whole)
     targets = torch.from_numpy(known)

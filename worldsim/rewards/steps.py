@@ -1,6 +1,7 @@
 """UniSim's reward (Yang et al. 2024): progress in the predicted number of steps to success."""
 
 import time
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
 from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.grounding.network import Situation, head
-from worldsim.grounding.stored import Senses
+from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.rewards.learned import LearnedReward
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
@@ -41,6 +42,26 @@ class StepsReward(LearnedReward):
         return STEP_REWARD * (before - steps) + SUCCESS_REWARD * success, success, steps
 
 
+class CopiedStepsReward(StepsReward):
+    """As UniSim has it: a frozen copy of the cloned policy's network, with a head for the steps."""
+
+    method = "policy-steps"
+    takes_sides = True
+
+    @classmethod
+    def of(cls, policy: GroundedModel) -> Self:
+        if policy.senses.vision not in ("parts", "keypoints"):
+            raise ValueError("Only a built-in policy can be copied for a reward. Use PPO.")
+        reward = cls(policy.view, policy.senses)
+        reward.grounding.load_state_dict(policy.grounding.state_dict())
+        reward.grounding.requires_grad_(False)
+        reward.history = list(policy.history)
+        return reward
+
+    def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
+        return super().forward(Situation(situation.features.detach()))
+
+
 def learn_steps(
     reward: StepsReward,
     corpus: Corpus,
@@ -57,7 +78,8 @@ def learn_steps(
         raise ValueError(
             "No episode here succeeded, so there is no goal to learn. Add some that do."
         )
-    learn_to_see(reward.grounding, corpus, (deadline - time.monotonic()) / 3)
+    if not reward.history:
+        learn_to_see(reward.grounding, corpus, (deadline - time.monotonic()) / 3)
     reward.history.append(
         {"stage": "steps", "episodes": len({t.fingerprint for t in corpus.tracks})}
     )

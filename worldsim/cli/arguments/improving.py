@@ -7,12 +7,15 @@ from worldsim.cli.arguments.common import (
     COUNT,
     POSITIVE,
     add_budget,
+    add_env_kwargs,
     add_json,
     add_other_reward,
     add_output,
     add_seed,
     add_where,
 )
+
+METHODS = ("ppo", "reinforce")
 
 
 def define_demo(parser: ArgumentParser) -> None:
@@ -28,11 +31,47 @@ def define_demo(parser: ArgumentParser) -> None:
 
 
 def define_rl(parser: ArgumentParser) -> None:
-    """fine-tune a policy with PPO"""
+    """fine-tune a policy by reinforcement learning"""
     parser.add_argument("policy", metavar="POLICY")
     add_where(parser, true_env=True)
     add_output(parser, "POLICY")
     add_budget(parser, 3.0)
+    parser.add_argument("--method", choices=METHODS, default="ppo", help="default: ppo")
     add_other_reward(parser, "env")
+    add_seed(parser)
+    add_json(parser)
+
+
+def define_rounds(parser: ArgumentParser) -> None:
+    """roll a policy out, refit the world and reward, improve it in imagination, and repeat"""
+    parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help="demonstrations")
+    parser.add_argument("--world", required=True, help="the first world")
+    add_output(parser, "DIR", "the same command goes on from what is there")
+    truth = parser.add_mutually_exclusive_group()
+    truth.add_argument("--env", metavar="ENV_ID", help="record the rollouts on this true env")
+    truth.add_argument(
+        "--recordings",
+        metavar="DATA",
+        type=Path,
+        nargs="+",
+        default=[],
+        help="or take yours, one dataset a round",
+    )
+    add_env_kwargs(parser)
+    parser.add_argument("--policy", help="the first policy (default: cloned from DATA)")
+    parser.add_argument(
+        "--play", metavar="DATA", type=Path, nargs="+", default=[], help="more for the world alone"
+    )
+    parser.add_argument("--rounds", type=COUNT, default=3, help="default: 3")
+    parser.add_argument("--rollouts", type=COUNT, default=1333, help="a round (default: 1333)")
+    parser.add_argument(
+        "--minutes", type=POSITIVE, default=5.0, help="of training a round (default: 5)"
+    )
+    parser.add_argument(
+        "--method",
+        choices=(*METHODS, "bc"),
+        default="ppo",
+        help="default: ppo. bc only clones the successes, for comparison",
+    )
     add_seed(parser)
     add_json(parser)

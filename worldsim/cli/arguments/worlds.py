@@ -83,5 +83,6 @@ def define_reward(parser: ArgumentParser) -> None:
         default="steps",
         help="predict the steps to success (default), or the data's own rewards",
     )
+    parser.add_argument("--policy", help="count the steps with a frozen copy of this policy")
     add_senses(parser)
     add_view(parser)

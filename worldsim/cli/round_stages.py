@@ -1,0 +1,118 @@
+"""What a round is made of. Each stage writes the folder that is its last argument."""
+
+import shutil
+import time
+from argparse import Namespace
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from worldsim.cli.envs import IMAGINED, make_env, make_envs
+from worldsim.cli.output import say
+from worldsim.cli.reward import fit_reward
+from worldsim.cli.rl import ENVS
+from worldsim.data.corpus import load_corpus
+from worldsim.data.formats import open_dataset
+from worldsim.data.view import View
+from worldsim.grounding.lessons import choose_vision
+from worldsim.grounding.stored import Senses
+from worldsim.model.refit import refit_world
+from worldsim.model.world import REWARD_FOLDER
+from worldsim.policy.cloning import clone
+from worldsim.policy.experience import exploring_spread
+from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.policy import load_policy
+from worldsim.policy.ppo import METHODS, PPO
+from worldsim.policy.rollouts import record_rollouts
+from worldsim.rewards.learned import LearnedReward
+from worldsim.rewards.loading import load_reward
+from worldsim.rewards.recorded import RecordedReward, recorded_rewards
+from worldsim.rewards.steps import CopiedStepsReward, StepsReward
+
+TRUE_ENVS = 32
+ROLLOUT_EXPLORATION = 2.0  # Times cloning's spread. The reward needs near misses to learn from.
+GRADED = 10  # Recorded rewards with this many values say more than success does.
+
+
+class Stages:
+    def __init__(self, args: Namespace, view: View) -> None:
+        self._args, self._view, self._threads = args, view, torch.get_num_threads()
+
+    def roll_out(self, policy: Path, first: Path, number: int, out: Path) -> None:
+        args, acting = self._args, load_policy(policy)
+        spread = exploring_spread(PolicyNetwork.load(first), ROLLOUT_EXPLORATION).numpy()
+        noise = spread * np.subtract(acting.view.action_high, acting.view.action_low) / 2
+        with ExitStack() as stack:
+            envs = [
+                stack.enter_context(closing(make_env(args.env, args.env_kwargs)))
+                for _ in range(min(TRUE_ENVS, args.rollouts))
+            ]
+            record_rollouts(
+                acting, envs, out, args.rollouts, noise, args.seed * 1000 + 100 + number
+            )
+
+    def clone(
+        self, data: list[Path], start: Path | None, first: Path | None, seconds: float, out: Path
+    ) -> None:
+        corpus = load_corpus(data, self._view).labelled()
+        network = (
+            PolicyNetwork.load(start)
+            if start
+            else PolicyNetwork(self._view, Senses(choose_vision(corpus)))
+        )
+        clone(network, corpus, time.monotonic() + seconds)
+        if first:  # The rollouts' own noise would widen exploration with every round.
+            network.log_spread.data.copy_(PolicyNetwork.load(first).log_spread)
+        network.save(out)
+
+    def refit(
+        self,
+        data: list[Path],
+        world: Path,
+        policy: Path,
+        world_seconds: float,
+        reward_seconds: float,
+        out: Path,
+    ) -> None:
+        args = self._args
+        before, after = refit_world(world, args.play + data, out, world_seconds, args.seed)
+        kept = "refitted" if after < before else "earlier"
+        say(f"Held-out error went from {before:.2f} to {after:.2f}, so the {kept} world goes on.")
+
+        corpus = load_corpus(data, self._view)
+        recorded = recorded_rewards(data, corpus)
+        graded = len(np.unique(recorded[np.isfinite(recorded)])) >= GRADED
+        network, corpus = PolicyNetwork.load(policy), corpus.labelled()
+        reward: LearnedReward
+        if args.method == "reinforce":
+            reward = CopiedStepsReward.of(network)
+        elif world.resolve().is_relative_to(args.out.resolve()):
+            reward = load_reward(world / REWARD_FOLDER, self._view)  # type: ignore[assignment]
+        else:  # A reward that came with the world may know other tasks.
+            senses = Senses(choose_vision(corpus), network.senses.text_encoder)
+            reward = (RecordedReward if graded else StepsReward)(self._view, senses)
+        shutil.rmtree(out / REWARD_FOLDER, ignore_errors=True)
+        deadline = time.monotonic() + reward_seconds
+        fit_reward(reward, corpus, out / REWARD_FOLDER, out, deadline, recorded=recorded)
+
+    def improve(self, policy: Path, world: Path, seconds: float, number: int, out: Path) -> None:
+        args, network, deadline = self._args, PolicyNetwork.load(policy), time.monotonic() + seconds
+        how = {"world": world, "max_episode_steps": network.patience()}
+        with closing(make_envs(IMAGINED, ENVS, how)) as envs:
+            torch.set_num_threads(1)  # Idle threads would spin against the world's.
+            PPO(network, envs, METHODS[args.method], args.seed * 1000 + number).improve(deadline)
+        torch.set_num_threads(self._threads)
+        network.save(out)
+
+
+def share_successful(rollouts: Path) -> float:
+    dataset = open_dataset(rollouts)
+    flags = [dataset.skim(index).success for index in range(len(dataset))]
+    if None in flags:
+        raise ValueError(
+            f"{flags.count(None)} episodes of {rollouts} have no success flag, and a failure must "
+            "not be cloned. Add a success.csv, or have the env report `is_success` in its info."
+        )
+    return float(np.mean(flags))

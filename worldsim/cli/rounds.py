@@ -1,0 +1,106 @@
+"""`worldsim rounds`. A stage's folder appears only when it is done, which is all resuming needs."""
+
+import shutil
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from worldsim.cli import round_stages as stages
+from worldsim.cli.labelled import world_view
+from worldsim.cli.output import report, say
+from worldsim.storage import atomic_folder, check_output, locate, read_manifest, write_manifest
+
+# Of a round's minutes. RL gets the rest, and whatever the others leave.
+WORLD_SHARE, REWARD_SHARE, CLONING_SHARE = 0.15, 0.22, 0.2
+LEAST_RL_SHARE = 0.3  # Even if reading the data took longer than the round was given.
+
+
+def run(args: Namespace) -> None:
+    view = world_view(args.world)
+    _open(args)
+    try:
+        with FileLock(args.out / "lock", timeout=0):
+            result = _rounds(args, stages.Stages(args, view))
+    except Timeout:
+        raise ValueError(f"Another command is at work in {args.out}. Wait for it.") from None
+    done = len(result["rounds"])
+    text = f"After {done} rounds, the policy is {result['policy']}."
+    if done < args.rounds:
+        text += (
+            "\nRecord its successes and failures, and give this command again with that dataset "
+            "at the end of --recordings."
+        )
+    report(args, result, text)
+
+
+def _open(args: Namespace) -> None:
+    """Start a new folder, or check that the one there holds the same run."""
+    settings = {
+        "data": [str(path.resolve()) for path in args.data + args.play],
+        "world": str(locate(args.world).resolve()),
+        "policy": args.policy and str(locate(args.policy).resolve()),
+        **{name: vars(args)[name] for name in ("env", "env_kwargs", "method", "rollouts", "seed")},
+    }
+    recordings = [str(path.resolve()) for path in args.recordings]
+    if (args.out / "rounds.json").is_file() and not args.overwrite:
+        earlier = read_manifest(args.out, "rounds")
+        used = earlier["recordings"][: len(list(args.out.glob("round-*/cloned")))]
+        changed = [name for name in settings if earlier[name] != settings[name]]
+        if changed or recordings[: len(used)] != used:
+            raise ValueError(
+                f"{args.out} holds rounds with other {', '.join(changed) or 'recordings'}. Give "
+                "the same again to go on with them, or choose another --out."
+            )
+    else:
+        check_output(args.out, args.overwrite, "rounds")
+        inputs = [*settings["data"], *recordings, settings["world"], settings["policy"] or "/"]
+        if any(Path(path).is_relative_to(args.out.resolve()) for path in inputs):
+            raise ValueError(f"Some of the input lies in {args.out}. Choose another --out.")
+        with atomic_folder(args.out):
+            pass
+    write_manifest(args.out, "rounds", settings | {"recordings": recordings})
+
+
+def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
+    seconds, data, rounds = 60 * args.minutes, list(args.data), []
+
+    def stage(number: int, name: str, fill: Callable[[Path], None]) -> Path:
+        out: Path = args.out / f"round-{number}" / name
+        if not out.exists():
+            say(f"Round {number}: {name}.")
+            torch.manual_seed(args.seed * 1000 + number)
+            shutil.rmtree(unfinished := out.with_suffix(".unfinished"), ignore_errors=True)
+            fill(unfinished)
+            unfinished.rename(out)
+        return out
+
+    first = policy = (
+        locate(args.policy)
+        if args.policy
+        else stage(0, "policy", partial(make.clone, data, None, None, 2 * CLONING_SHARE * seconds))
+    )
+    world = locate(args.world)
+    for number in range(1, args.rounds + 1):
+        if args.env:
+            data.append(stage(number, "rollouts", partial(make.roll_out, policy, first, number)))
+        elif number <= len(args.recordings):
+            data.append(args.recordings[number - 1])
+        else:
+            break
+        success, deadline = stages.share_successful(data[-1]), time.monotonic() + seconds
+        say(f"Of round {number}'s true episodes, {success:.0%} succeeded.")
+        cloning = partial(make.clone, data, policy, first, CLONING_SHARE * seconds)
+        policy = stage(number, "cloned", cloning)
+        if args.method != "bc":
+            budgets = WORLD_SHARE * seconds, REWARD_SHARE * seconds
+            world = stage(number, "world", partial(make.refit, data, world, policy, *budgets))
+            left = max(deadline - time.monotonic(), LEAST_RL_SHARE * seconds)
+            policy = stage(number, "policy", partial(make.improve, policy, world, left, number))
+        rounds.append({"rollout_success": success, "policy": str(policy), "world": str(world)})
+    return {"policy": str(policy), "world": str(world), "rounds": rounds}
