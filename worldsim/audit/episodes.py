@@ -12,13 +12,13 @@ import torch
 from worldsim.audit.clips import one_track_each, side_by_side
 from worldsim.audit.fidelity import COPY, ONE_STEP, Replays
 from worldsim.audit.metrics import decibels
+from worldsim.audit.pairing import Imagination
 from worldsim.audit.replayer import Moments, Replayer
 from worldsim.audit.video import Clip, Panel
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.episodes import Dataset
 from worldsim.data.view import split_canvas
 from worldsim.model.sampler import Sampling
-from worldsim.rewards.reward import Reward
 
 SHOWN = 4  # Episodes of each kind.
 EXAMPLE_STEPS, WORST_STEPS = 200, 20  # At most.
@@ -48,15 +48,15 @@ class Episodes:
         self._replayer, self._corpus, self._dataset = replayer, corpus, dataset
         self._ends = list(accumulate(dataset.lengths))  # A corpus has a row for every frame.
 
-    def examples(self, sampling: Sampling, reward: Reward | None) -> list[Example]:
-        """Spread evenly through the episodes. A reward needs those that have a task."""
-        tracks = (self._corpus.labelled() if reward else self._corpus).tracks
+    def examples(self, sampling: Sampling, world: Imagination | None) -> list[Example]:
+        """Spread evenly through the episodes. With a `world` to judge them, those with a task."""
+        tracks = (self._corpus.labelled() if world else self._corpus).tracks
         tracks = one_track_each(tracks, len(tracks))
         places = np.linspace(0, len(tracks) - 1, min(SHOWN, len(tracks))).astype(int)
         examples = []
         for track in (tracks[place] for place in places):
             rows = track.rows[: EXAMPLE_STEPS + 1]
-            clip = self._clip(track, rows, sampling, reward)
+            clip = self._clip(track, rows, sampling, world)
             examples.append(Example(self._name(rows[0]), track.success, rows != track.rows, clip))
         return examples
 
@@ -84,7 +84,9 @@ class Episodes:
     def _name(self, row: int) -> str:
         return self._dataset.name(bisect_right(self._ends, row))
 
-    def _clip(self, track: Track, rows: range, sampling: Sampling, reward: Reward | None) -> Clip:
+    def _clip(
+        self, track: Track, rows: range, sampling: Sampling, world: Imagination | None
+    ) -> Clip:
         replayer, start = self._replayer, torch.tensor([rows.start])
         recorded = replayer.recorded(torch.tensor(rows))
         later = replayer.imagined(replayer.past(start), start, range(1, len(rows)), sampling)
@@ -95,21 +97,21 @@ class Episodes:
         panels = []
         for label, moments in (("imagined", imagined), ("recorded", recorded)):
             frames = side_by_side(split_canvas(moments.canvases, self._corpus.view.cameras))
-            judged = _judge(reward, track.instruction, moments) if reward else (None, None)
+            judged = _judge(world, track.instruction, moments) if world else (None, None)
             panels.append(Panel(label, frames, *judged))
         return Clip(track.instruction, panels)
 
 
 @torch.inference_mode()
 def _judge(
-    reward: Reward, instruction: str, episode: Moments
+    world: Imagination, instruction: str, episode: Moments
 ) -> tuple[Sequence[float], int | None]:
     """The reward of each step, and the first step that it calls a success."""
     frames, states = (torch.from_numpy(a)[:, None] for a in (episode.canvases, episode.states))
-    memory = reward.begin([instruction], frames[0], frames[0], states[0])
+    memory = world.begin([instruction], frames[0], states[0])
     rewards, success_step = [], None
     for step in range(1, len(frames)):
-        paid, success, memory = reward.step(memory, frames[step], states[step])
+        paid, success, memory = world.judge(memory, frames[step], states[step])
         rewards.append(float(paid))
         success_step = success_step or (step if success else None)
     return rewards, success_step

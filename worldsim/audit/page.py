@@ -9,8 +9,9 @@ from worldsim.audit.charts import LineChart
 from worldsim.audit.episodes import EXAMPLE_STEPS, Example
 from worldsim.audit.fidelity import COPY, ONE_STEP, SAMPLED, SHUFFLED, Fidelity, Scores
 from worldsim.audit.findings import Findings
+from worldsim.audit.fitness_page import detection_section, fitness_sections
 from worldsim.audit.report import Figure, Item, Section, Table, Video, write_report
-from worldsim.audit.verdict import counted, verdict
+from worldsim.audit.verdict import counted
 from worldsim.audit.video import Clip, Panel, write_video
 
 WAYS = {
@@ -102,6 +103,7 @@ def write_page(path: Path, world: str, findings: Findings) -> None:
         [[f.name, f"{f.psnr:.1f}", f"{f.psnr_copy:.1f}"] for f in findings.worst],
     )
     sections = [
+        *fitness_sections(findings.fitness, findings.transfer),
         Section(f"{counted(headline, 'step')} ahead", items=_figures(fidelity.scores, headline)),
         Section(
             "Imagined beside recorded",
@@ -115,9 +117,10 @@ def write_page(path: Path, world: str, findings: Findings) -> None:
             [ranking, *worst],
         ),
         *([_rewards(findings.examples)] if findings.has_reward else []),
+        detection_section(findings.detection),
         *(_by_horizon(measure, fidelity) for measure in MEASURES if measure.key in fidelity.scores),
     ]
-    write_report(path, f"Audit of {world}", verdict(fidelity), sections)
+    write_report(path, f"Audit of {world}", findings.verdict, sections)
 
 
 def _figures(scores: Scores, horizon: int) -> list[Figure]:
@@ -161,7 +164,7 @@ def _rewards(examples: Sequence[Example]) -> Section:
     )
     return Section(
         "Reward",
-        "The world's reward along the episodes shown at the top. The recorded frames test the "
+        "The world's reward along the episodes shown above. The recorded frames test the "
         "reward itself. Where the curves part, a policy would be paid for the world's mistakes.",
         [*charts, outcomes],
     )

@@ -43,3 +43,12 @@ class Replayer:
         frames, states = torch.cat([p.frames for p in kept]), torch.cat([p.states for p in kept])
         canvases = self.sampler.decode(frames, self.data.canvas)
         return Moments(canvases.cpu().numpy(), states.cpu().numpy())
+
+    def next_step(self, rows: Tensor, sampling: Sampling) -> tuple[Pixels, Floats]:
+        """The canvases one step after `rows`, and the world's uncertainty about each."""
+        actions = [self.data.actions[rows]]
+        (step,) = predictions(
+            self.sampler, self.past(rows), actions, sampling, self.seed, self.runner
+        )
+        canvases = self.sampler.decode(step.frames, self.data.canvas)
+        return canvases.cpu().numpy(), step.uncertainty.cpu().numpy()

@@ -1,7 +1,10 @@
 """`worldsim eval`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -10,7 +13,8 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from worldsim.cli.drivers import named_policy
 from worldsim.cli.envs import named_envs
 from worldsim.cli.output import report
-from worldsim.policy.evaluation import evaluate
+from worldsim.policy.evaluation import in_turn, play, summary
+from worldsim.policy.ranking import Place, choose_measure, rank
 
 ENVS = 32
 
@@ -19,31 +23,65 @@ def run(args: Namespace) -> None:
     policies = {name: named_policy(name) for name in args.policies}
     with closing(named_envs(args, min(ENVS, args.episodes))) as envs:
         torch.set_num_threads(1)  # After a world has taken its threads; the policy needs just one.
-        families = _families(envs)
-        results = {
-            name: evaluate(policy, envs, args.episodes, args.seed, families)
-            for name, policy in policies.items()
+        for policy in policies.values():
+            policy.for_env(envs)  # One that does not suit is refused before the others have played.
+        starts = in_turn(families(envs), args.episodes)
+        runs = {name: play(policy, envs, starts, args.seed) for name, policy in policies.items()}
+    results = {name: summary(outcomes) for name, outcomes in runs.items()}
+    result = results[args.policies[0]]
+    lines = [describe(name, each) for name, each in results.items()]
+    if len(runs) > 1:
+        # A learned reward usually pays for progress, so its best step means little.
+        measure = args.by or choose_measure(runs.values(), "best_reward" if args.env else "return")
+        places = rank(runs, measure)
+        result = {
+            "policies": results,
+            "ranked_by": measure,
+            "ranking": [asdict(place) for place in places],
+            "cannot_tell_apart": _ties(places),
         }
-    text = "\n".join(describe(name, result) for name, result in results.items())
+        lines += _ranking_lines(places, measure)
     if not args.env:
-        text += "\nThis is imagined success, as the learned reward judges it."
-    report(args, results[args.policies[0]] if len(results) == 1 else {"policies": results}, text)
+        lines.append("This is imagined success, as the learned reward judges it.")
+    report(args, result, "\n".join(lines))
 
 
 def describe(name: str, result: dict[str, Any]) -> str:
     low, high = result["interval"]
     lines = [
         f"{name}: success {result['success']:.3f} (95% interval {low:.3f} to {high:.3f}) "
-        f"over {result['episodes']} episodes, return {result['return']:.2f}"
+        f"over {result['episodes']} episodes, return {result['return']:.2f}, "
+        f"best reward {result['best_reward']:.2f}"
     ]
     lines += [f"  {family:<20}{share:.2f}" for family, share in result["by_family"].items()]
     return "\n".join(lines)
 
 
-def _families(envs: VectorEnv[Any, Any, Any]) -> tuple[str, ...]:
+def families(envs: VectorEnv[Any, Any, Any]) -> tuple[str, ...]:
     """An env that has `families` takes one as a reset option, so episodes can be spread evenly."""
     return (
         tuple(getattr(envs.envs[0].unwrapped, "families", ()))
         if isinstance(envs, SyncVectorEnv)
         else ()
     )
+
+
+def _ties(places: Sequence[Place]) -> list[tuple[str, str]]:
+    return [
+        (place.policy, below.policy)
+        for place, below in pairwise(places)
+        if place.lead and not place.lead.sign
+    ]
+
+
+def _ranking_lines(places: Sequence[Place], measure: str) -> list[str]:
+    width = max(len(place.policy) for place in places)
+    return [
+        f"Ranked by {measure.replace('_', ' ')}, from the same starts, with 95% intervals:",
+        *(
+            f"{number:>3}. {place.policy:<{width}}  {place.score:.3f}"
+            + (f", ahead of the next by {place.lead:.3f}" if place.lead else "")
+            for number, place in enumerate(places, 1)
+        ),
+        *(f"These episodes cannot tell {a} from {b}." for a, b in _ties(places)),
+    ]

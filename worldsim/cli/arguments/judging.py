@@ -5,7 +5,9 @@ from pathlib import Path
 
 from worldsim.cli.arguments.common import (
     COUNT,
+    add_env_kwargs,
     add_json,
+    add_other_reward,
     add_output,
     add_sampling,
     add_seed,
@@ -14,10 +16,15 @@ from worldsim.cli.arguments.common import (
 
 
 def define_eval(parser: ArgumentParser) -> None:
-    """measure policies' success, with intervals"""
+    """measure policies' success with intervals, and rank them"""
     parser.add_argument("policies", metavar="POLICY", nargs="+")
     add_where(parser, true_env=True)
     parser.add_argument("--episodes", type=COUNT, default=600, help="default: 600")
+    parser.add_argument(
+        "--by",
+        choices=("success", "best_reward", "return"),
+        help="what to rank by (default: success, unless that is rare)",
+    )
     add_seed(parser)
     add_json(parser)
 
@@ -39,10 +46,25 @@ def define_rollout(parser: ArgumentParser) -> None:
 
 
 def define_audit(parser: ArgumentParser) -> None:
-    """compare a world with recordings that it never saw"""
+    """compare a world with the truth, and say whether it is fit for ranking or RL"""
     parser.add_argument("world", metavar="WORLD")
     parser.add_argument("--data", type=Path, required=True)
     add_output(parser, "DIR")
+    parser.add_argument("--env", metavar="ENV_ID", help="the true Gymnasium env")
+    add_env_kwargs(parser)
+    parser.add_argument(
+        "--policy", nargs="+", action="extend", help="to play in both; RL is tried on the first"
+    )
+    parser.add_argument("--episodes", type=COUNT, default=300, help="to compare (default: 300)")
+    parser.add_argument(
+        "--probe", metavar="UPDATES", type=COUNT, default=600, help="of RL (default: 600)"
+    )
+    parser.add_argument(
+        "--by",
+        choices=("success", "best_reward"),
+        help="the true measure (default: success, unless that is rare)",
+    )
+    add_other_reward(parser, "world")
     add_sampling(parser)
     add_seed(parser)
     add_json(parser)
