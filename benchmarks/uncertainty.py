@@ -4,6 +4,7 @@ import argparse
 import copy
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -58,7 +59,9 @@ def table(world: str, policy: str, work: Path) -> Table:
         tracks = unseen_tracks(simulator.world, corpus)
         recordings = Recordings(corpus, torch.device("cpu"))
         replayer = Replayer(simulator.world.sampler, recordings, simulator.runner, 0)
-        found = measure_detection(replayer, tracks, simulator.sampling, STEPS)
+        found = measure_detection(
+            replayer, replace(corpus, tracks=tracks), simulator.sampling, STEPS
+        )
         share = cost(simulator, replayer, spread_windows(tracks, 1, TIMED_BATCH))
         areas = (f"{area:.3f}" for area in (found.auroc, found.auroc_pixel_change))
         rows.append([f"`{driver}`", *areas, f"{share:z.1%}"])

@@ -1,51 +1,38 @@
 """`worldsim audit`, on a small world with two cameras and robot state."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import av
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 
-from toy_envs import Dot, record
-from worldsim.audit.fidelity import Fidelity
+from toy_worlds import CAMERAS, WRIST, TwoCameras, two_camera_world
+from worldsim.audit.estimates import auroc
+from worldsim.audit.fidelity import Fidelity, unseen_tracks
 from worldsim.audit.metrics import psnr
+from worldsim.audit.replayer import Replayer
+from worldsim.audit.uncertainty import measure_detection
 from worldsim.audit.verdict import verdict
 from worldsim.cli.main import main
 from worldsim.data.corpus import load_corpus
 from worldsim.data.formats import open_dataset
-from worldsim.model.train import TrainOptions, train_world
+from worldsim.model.sampler import Sampling
+from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
-
-WRIST = "<i>wrist"  # Markup, which the page must show as text.
-CAMERAS = {"top": (16, 16), WRIST: (7, 8)}
-
-
-class TwoCameras(Dot):
-    def __init__(self):
-        super().__init__(with_state=True)
-        parts = {f"pixels.{n}": spaces.Box(0, 255, (*s, 3), np.uint8) for n, s in CAMERAS.items()}
-        parts["agent_pos"] = self.observation_space["agent_pos"]
-        self.observation_space = spaces.Dict(parts)
-
-    def observe(self):
-        seen = super().observe()
-        top = seen.pop("pixels")
-        return {"pixels.top": top, f"pixels.{WRIST}": top[2::2, ::2].copy(), **seen}
+from worldsim.simulator.simulator import load_simulator
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return record(TwoCameras(), tmp_path_factory.mktemp("audit") / "data", 80)
+def world(tmp_path_factory):
+    return two_camera_world(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(scope="module")
-def world(data):
-    options = TrainOptions(updates=120, preset="tiny", device="cpu")
-    train_world([data], data.parent / "world", options)
-    return data.parent / "world"
+def data(world):
+    return world.parent / "data"
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +97,40 @@ def test_the_worst_episodes_are_named_worst_first(result, unseen):
         assert worst["psnr_copy"] == pytest.approx(copying([unseen[worst["episode"]]], CAMERAS))
 
 
+def test_uncertainty_is_scored_against_the_steps_that_went_worst(world, data, unseen):
+    simulator = load_simulator(world, steps=1)
+    corpus = load_corpus([data])
+    recordings = Recordings(corpus, torch.device("cpu"))
+    replayer = Replayer(simulator.world.sampler, recordings, simulator.runner, 0)
+    corpus = replace(corpus, tracks=unseen_tracks(simulator.world, corpus))
+    detection = measure_detection(replayer, corpus, Sampling())
+    env = gym.make("worldsim/Imagined-v0", world=world, steps=1)
+    found = []
+    for episode in unseen.values():
+        for step, action in enumerate(episode.actions):
+            past = {name: frames[: step + 1] for name, frames in episode.frames.items()}
+            states, actions = episode.states[: step + 1], episode.actions[:step]
+            env.reset(options={"pixels": past, "agent_pos": states, "actions": actions})
+            seen, *_, info = env.step(action)
+            error, change = (
+                sum(
+                    np.square(seen[f"pixels.{name}"] - frames[at].astype(int)).sum()
+                    for name, frames in episode.frames.items()
+                )
+                for at in (step + 1, step)
+            )
+            found.append((error, info["uncertainty"], change))
+    errors, uncertainty, change = np.array(found).T
+    worst = errors > np.quantile(errors, 0.9)
+    assert asdict(detection) == pytest.approx(
+        {
+            "steps": 48,
+            "auroc": auroc(uncertainty, worst),
+            "auroc_pixel_change": auroc(change, worst),
+        }
+    )
+
+
 def test_the_page_holds_everything(folder, result):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "The world follows its actions. It beats copying" in page
@@ -117,6 +138,8 @@ def test_the_page_holds_everything(folder, result):
     assert "Camera &lt;i&gt;wrist" in page and WRIST not in page
     assert f"Episode {result['worst_episodes'][0]['episode']}, from" in page
     assert page.count("data:video/mp4") == 8
+    assert f">{result['uncertainty']['auroc']:.2f}<" in page
+    assert "it has no reward" in page and result["fit_for_ranking"] is result["fit_for_rl"] is None
     assert "<h2>Reward</h2>" not in page and result["rewards"] == []
     with av.open(str(folder / "episode-1.mp4")) as video:
         assert video.streams.video[0].frames > TwoCameras.steps

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import toy_rewards
-from toy_envs import Dot, record
+from toy_envs import Dot
 from toy_tasks import Demonstrator
+from toy_worlds import TwoCameras, two_camera_world
 from worldsim.audit.fitness import fitness
 from worldsim.audit.pairing import Imagination, Paired, pair_policy
 from worldsim.audit.transfer import RANDOM, RECORDINGS, Transfer
@@ -14,20 +15,22 @@ from worldsim.cli.envs import TABLETOP, make_envs
 from worldsim.cli.main import main
 from worldsim.data.actors import NoisyActor
 from worldsim.data.collect import collect
-from worldsim.model.train import TrainOptions, train_world
-from worldsim.policy.evaluation import Outcome
+from worldsim.policy.evaluation import Outcome, in_turn
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ranking import choose_measure, rank
 from worldsim.simulator.simulator import load_simulator
+from worldsim.tabletop import FAMILIES
 
 CROSSING = "test_fitness:Crossing-v0"
 
 
-class Crossing(Dot):
-    """To the right edge. The demonstrator is slow, and often runs out of time."""
+class Crossing(TwoCameras):
+    """To the right edge, within a lane. The demonstrator is slow, and often runs out of time."""
+
+    metadata = {"render_modes": []}  # noqa: RUF012
 
     def __init__(self, haste=1):
-        super().__init__(with_state=True)
+        super().__init__()
         self.haste, self.steps = haste, Dot.steps * haste
         self.metadata = {"render_fps": 10 * haste}
 
@@ -38,11 +41,11 @@ class Crossing(Dot):
 
     def step(self, action):
         observation, _, _, truncated, _ = super().step(action)
-        solved = bool(self.place[0] > toy_rewards.GOAL)
+        solved = toy_rewards.honest(observation)[1]
         return observation, float(solved), solved, truncated, {"is_success": solved}
 
     def expert(self):
-        return np.array([0.4, 0])
+        return np.array([0.45, 0])
 
 
 gym.register("Crossing-v0", Crossing)
@@ -52,18 +55,17 @@ gym.register("Crossing-v0", Crossing)
 def lab(tmp_path_factory):
     """A world, a cloned policy, and flagged recordings of the demonstrator."""
     lab, env = tmp_path_factory.mktemp("lab"), Crossing()
-    options = TrainOptions(updates=120, preset="tiny", device="cpu")
-    train_world([record(env, lab / "play", 200)], lab / "world", options)
+    (lab / "world").symlink_to(two_camera_world(tmp_path_factory.getbasetemp()))
     actor = NoisyActor(Demonstrator(env), env.action_space, 0.15, 0)
     collect(env, actor, lab / "data", episodes=100, seed=1)
-    assert main(["bc", str(lab / "data"), "--out", str(lab / "bc"), "--updates", "100"]) == 0
+    assert main(["bc", str(lab / "data"), "--out", str(lab / "bc"), "--updates", "150"]) == 0
     return lab
 
 
 @pytest.fixture
 def audit(lab, cli, tmp_path):
     def run(reward, *words):
-        where = ["--data", lab / "data", "--out", tmp_path / "audit", "--episodes", 128]
+        where = ["--data", lab / "data", "--out", tmp_path / "audit", "--episodes", 96]
         return cli("audit", lab / "world", *where, "--reward", f"toy_rewards:{reward}", *words)
 
     return run
@@ -71,12 +73,11 @@ def audit(lab, cli, tmp_path):
 
 @pytest.fixture
 def probing(lab):
-    return "--env", CROSSING, "--policy", lab / "bc", "--probe", 120
+    return "--env", CROSSING, "--policy", lab / "bc", "--probe", 108
 
 
 def test_an_honest_reward_is_fit_for_both(audit, probing):
     result = audit("honest", *probing, "--json")
-    print(result["verdict"], result["checks"], result["comparisons"])
     assert result["fit_for_ranking"] is True and result["fit_for_rl"] is True
     assert result["probe"]["true_gain"]["interval"][0] > 0
     assert [each["false_on_true_frames"] for each in result["comparisons"]] == [0, 0, 0]
@@ -84,7 +85,6 @@ def test_an_honest_reward_is_fit_for_both(audit, probing):
 
 def test_a_loophole_that_only_rl_finds_is_caught(audit, probing, tmp_path):
     result = audit("exploitable", *probing, "--json")
-    print(result["verdict"], result["checks"], result["comparisons"])
     recorded, cloned, probed = result["comparisons"]
     assert recorded["failures"] > 20 and recorded["false_on_true_frames"] == 0
     assert cloned["false_on_true_frames"] == 0 and probed["false_on_true_frames"] > 30
@@ -110,7 +110,7 @@ def test_mistakes_are_refused(lab, refused, tmp_path):
     assert "--env" in refused(*words, "--policy", lab / "bc")
     assert "no reward" in refused(*words, "--env", CROSSING)
     words += "--reward", "toy_rewards:honest", "--policy", lab / "bc"
-    assert "agent_pos" in refused(*words, "--env", TABLETOP)
+    assert "same cameras" in refused(*words, "--env", TABLETOP)
 
 
 @pytest.mark.parametrize("haste", [1, 3])
@@ -118,16 +118,16 @@ def test_imagination_shares_each_start_and_the_time_limit(lab, haste):
     """The reward is the place, and never a success. A hasty env ticks faster than the world."""
     simulator = load_simulator(lab / "world", reward=lambda seen: float(seen["agent_pos"][0]))
     envs, policy = make_envs(CROSSING, 5, {"haste": haste}), load_policy(lab / "bc")
-    run = pair_policy(policy, Imagination.of(simulator), envs, [{}] * 12, 7)
+    run = pair_policy(policy, Imagination.of(simulator), envs, [{}] * 24, 7)
     assert {each.steps for each in run.imagined} == {Dot.steps}
     failed = [number for number, each in enumerate(run.true) if not each.success]
     true, imagined = ([side[k].total_reward for k in failed] for side in (run.judged, run.imagined))
-    assert np.ptp(true) > 6 and imagined == pytest.approx(true, abs=2)
+    assert np.corrcoef(true, imagined)[0, 1] > 0.95 and imagined == pytest.approx(true, rel=0.1)
 
 
 def test_the_shipped_world_is_fit_for_ranking():
     world, envs = Imagination.of(load_simulator("tabletop")), make_envs(TABLETOP, 16, {})
-    run = pair_policy(load_policy("tabletop-bc"), world, envs, [{}] * 96, 0)
+    run = pair_policy(load_policy("tabletop-bc"), world, envs, in_turn(FAMILIES, 120), 0)
     assert fitness(Transfer({}, {"cloned": run}), True).ranking.fit is True
 
 

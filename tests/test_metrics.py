@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from worldsim.audit import metrics
+from worldsim.audit.estimates import auroc, difference, ranks
 from worldsim.audit.metrics import (
     gmsd,
     gradient_energy,
@@ -87,3 +88,22 @@ def test_wilson_interval():
     assert wilson_interval(0, 0) == (0, 1)
     with pytest.raises(ValueError, match="3 successes in 2 trials"):
         wilson_interval(3, 2)
+
+
+def test_auroc_counts_the_pairs_in_order_and_half_of_the_ties():
+    rng = np.random.default_rng(0)
+    positive = rng.random(60) < 0.3
+    scores = rng.integers(4, size=60) + positive
+    leads = np.subtract.outer(scores[positive], scores[~positive])
+    assert auroc(scores, positive) == pytest.approx((leads > 0).mean() + (leads == 0).mean() / 2)
+    assert auroc(scores, np.zeros(60, bool)) is None
+    assert ranks([5, 1, 5, 3]).tolist() == [3.5, 1, 3.5, 2]
+
+
+@pytest.mark.parametrize("count, most", [(10, 1), (300, 0.97)])
+def test_a_paired_interval_holds_the_true_difference_95_times_in_100(count, most):
+    rng, held = np.random.default_rng(0), []
+    for luck in rng.random((1000, count)):
+        low, high = difference(1.0 * (luck < 0.7), 1.0 * ((luck > 0.05) & (luck < 0.65))).interval
+        held.append(low < 0.1 < high)
+    assert 0.93 < np.mean(held) <= most

@@ -99,7 +99,7 @@ def audit(
     shown = Episodes(replayer, corpus, open_dataset(data, warn=False))
     return Findings(
         fidelity,
-        measure_detection(replayer, corpus.tracks, sampling),
+        measure_detection(replayer, corpus, sampling),
         transfer,
         shown.examples(sampling, imagination),
         shown.worst(fidelity.headline),

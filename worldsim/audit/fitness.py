@@ -52,6 +52,8 @@ class Fitness:
 
     @property
     def text(self) -> str:
+        if self.ranking.why and (self.ranking.fit, self.ranking.why) == (self.rl.fit, self.rl.why):
+            return replace(self.ranking, name="ranking or RL").sentence
         return f"{self.ranking.sentence} {self.rl.sentence}"
 
     def to_json(self) -> dict[str, Any]:
@@ -140,7 +142,9 @@ def _for_rl(transfer: Transfer, ranking: Use) -> Use:
     if not transfer.probed:
         if ranking.fit is False:
             return Use("RL", False, [], "RL would be misled in the same way")
-        return Use("RL", None, [], "only a probe can show that, so give --env and --policy")
+        return Use(
+            "RL", None, [], "only a probe can show that, so give --env and a stored --policy"
+        )
     before, after = transfer.before_probe, transfer.probed
     true, imagined = transfer.gains(after, before)
     gained = _within(true, 0, np.inf)

@@ -113,7 +113,9 @@ def try_policies(world: Imagination, trial: Trial, seed: int) -> Transfer:
         return pair_policy(policy, world, trial.envs, trial.starts, seed)
 
     runs = {name: paired(policy) for name, policy in trial.policies.items()}
-    probed = paired(probe(next(iter(trial.policies.values())), world, trial.probe_updates, seed))
+    first, probed = next(iter(trial.policies.values())), None
+    if isinstance(first, Policy):  # One behind a server cannot be trained.
+        probed = paired(probe(first, world, trial.probe_updates, seed))
     measure = trial.measure or choose_measure(run.true for run in runs.values())
     same_units = measure == "success" or isinstance(world.reward, RecordedReward)
     return Transfer({}, runs, probed, measure, measure if same_units else "return")

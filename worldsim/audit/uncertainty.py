@@ -1,6 +1,5 @@
 """Whether a step's `uncertainty` picks out the predictions that go most wrong."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from worldsim.audit.estimates import auroc
 from worldsim.audit.metrics import squared_errors
 from worldsim.audit.replayer import Replayer
-from worldsim.data.corpus import Track
+from worldsim.data.corpus import Corpus
+from worldsim.data.view import join_canvas, split_canvas
 from worldsim.model.replay import spread_windows
 from worldsim.model.sampler import Sampling
 
@@ -26,11 +26,12 @@ class Detection:
 
 
 def measure_detection(
-    replayer: Replayer, tracks: Sequence[Track], sampling: Sampling, steps: int = STEPS
+    replayer: Replayer, corpus: Corpus, sampling: Sampling, steps: int = STEPS
 ) -> Detection:
-    batches = []
-    for rows in spread_windows(tracks, 1, steps).split(BATCH):
+    batches, cameras = [], corpus.view.cameras
+    for rows in spread_windows(corpus.tracks, 1, steps).split(BATCH):
         guess, uncertainty = replayer.next_step(rows, sampling)
+        guess = join_canvas(split_canvas(guess, cameras), cameras)  # No one sees the margins.
         last, true = (replayer.recorded(rows + ahead).canvases for ahead in (0, 1))
         error, change = squared_errors(guess, true), squared_errors(guess, last)
         batches.append(np.stack([error, uncertainty.astype(np.float64), change]))
