@@ -162,6 +162,11 @@ def test_the_verdict(runs, probed, ranking, rl):
     assert ("too thin" in found.text) == (None in (ranking, rl))
 
 
+def test_a_world_that_ignores_its_actions_is_unfit_however_well_it_agrees():
+    found = fitness(Transfer({}, {"cloned": paired(100)}), True, follows_actions=False)
+    assert found.ranking.fit is found.rl.fit is False and "ignores its actions" in found.text
+
+
 def test_random_actions_can_condemn_a_world_but_not_clear_it():
     assert fitness(Transfer({RECORDINGS: paired(100)}), True).ranking.fit is True
     assert fitness(Transfer({RANDOM: paired(100)}), True).ranking.fit is None

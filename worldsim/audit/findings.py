@@ -35,7 +35,7 @@ class Findings:
 
     @property
     def fitness(self) -> Fitness:
-        return fitness(self.transfer, self.has_reward)
+        return fitness(self.transfer, self.has_reward, follows_actions(self.fidelity.scores))
 
     @property
     def verdict(self) -> str:

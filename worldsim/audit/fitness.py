@@ -29,6 +29,9 @@ class Check:
     fault: str  # What it means to fail.
 
 
+_DEAF = Check("following actions", "no", "yes", False, "it ignores its actions")
+
+
 @dataclass(frozen=True)
 class Use:
     name: str
@@ -63,7 +66,7 @@ class Fitness:
         }
 
 
-def fitness(transfer: Transfer, has_reward: bool) -> Fitness:
+def fitness(transfer: Transfer, has_reward: bool, follows_actions: bool = True) -> Fitness:
     if not transfer.replays and not transfer.policies:
         why = (
             "give --env and --policy, or recordings with success flags"
@@ -71,7 +74,7 @@ def fitness(transfer: Transfer, has_reward: bool) -> Fitness:
             else "it has no reward, which `worldsim reward` adds"
         )
         return Fitness(Use("ranking", None, [], why), Use("RL", None, [], why))
-    ranking = _decided("ranking", _ranking_checks(transfer))
+    ranking = _decided("ranking", _ranking_checks(transfer) + ([] if follows_actions else [_DEAF]))
     if ranking.fit is not False and {*transfer.replays, *transfer.policies} == {RANDOM}:
         ranking = replace(
             ranking, fit=None, why="random actions cannot show that, so give --policy"
