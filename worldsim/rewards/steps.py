@@ -21,6 +21,7 @@ STEP_SCALE = 10.0
 UPDATES = 9000
 BATCH = {"parts": 576, "keypoints": 72}  # Keypoints are learned too, at far more cost a frame.
 STEADINESS = 0.02
+FAILURE_STEPS = 30  # Added to what a failure had left, so that a mistake beyond repair costs dear.
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
 
 
@@ -87,6 +88,7 @@ def learn_steps(
     solved = lessons.succeeds & (lessons.steps_left == 0)
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
     close = (lessons.succeeds & (lessons.steps_left <= NEAR_SUCCESS)).nonzero()[:, 0]
+    least_steps = lessons.steps_left + FAILURE_STEPS * ~lessons.succeeds
     third = BATCH[reward.senses.vision] // 3
 
     def objective() -> Losses:
@@ -96,7 +98,7 @@ def learn_steps(
         situation = reward.grounding(lessons.percepts(picks, jitter=0.003))
         steps, logits = reward(situation)
         # In logs, so that an episode which dawdles does not drown the direct ones.
-        misses = (steps + 5).log() - (lessons.steps_left[picks] + 5).log()
+        misses = (steps + 5).log() - (least_steps[picks] + 5).log()
         misses = torch.where(lessons.succeeds[picks], misses, 0.6 * misses.clamp(max=0))
         # RL sees only differences, and a count that jumps about would drown the real progress.
         before, after, _ = steps.chunk(3)
