@@ -14,7 +14,7 @@ from worldsim.model.train import TrainOptions, train_world
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
 
-PACE = 0.15
+PACE = 0.05  # A short refit at the usual rate would only do harm.
 HORIZON, WINDOWS = 4, 192
 
 
@@ -22,8 +22,8 @@ def refit_world(
     world: Path, data: Sequence[Path], out: Path, seconds: float, seed: int
 ) -> tuple[float, float]:
     """The held-out error before and after, in grey levels. `out` gets the better of the two."""
-    options = TrainOptions(minutes=seconds / 60, init=world, seed=seed, pace=PACE)
-    refitted = train_world(data, out, options)
+    options = TrainOptions(minutes=seconds / 60, init=world, seed=seed)
+    refitted = train_world(data, out, options, pace=PACE)
     corpus = load_corpus(data, refitted.view, mixed=True)
     newest = int(corpus.sources[-1])
     unseen = [track for track in corpus.tracks if track.fingerprint not in refitted.seen]

@@ -49,13 +49,19 @@ class TrainOptions:
     overwrite: bool = False
     device: str | None = None
     seed: int = 0
-    pace: float = 1.0  # Times the usual rate. A short refit at the full rate would only do harm.
 
 
 def train_world(
-    paths: Sequence[Path], out: Path, options: TrainOptions, started: float | None = None
+    paths: Sequence[Path],
+    out: Path,
+    options: TrainOptions,
+    started: float | None = None,
+    pace: float = 1,
 ) -> World:
-    """Train and save. `started`, on the monotonic clock, is when the budget began to run."""
+    """Train at `pace` times the usual rate, and save.
+
+    `started`, on the monotonic clock, is when the budget began to run.
+    """
     started = time.monotonic() if started is None else started
     device = pick_device(options.device)
     process = join(device)
@@ -115,7 +121,7 @@ def train_world(
             "World",
             seconds,
             options.updates,
-            options.pace * (GPU_RATE if on_gpu else CPU_RATE),
+            pace * (GPU_RATE if on_gpu else CPU_RATE),
             regime_of(data).weight_decay,
             start=start,
             static=True,
