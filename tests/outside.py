@@ -40,9 +40,9 @@ def python_with(folder, *requirements):
 
 
 @contextlib.contextmanager
-def serving(*words, **kwargs):
+def serving(*words, program=("-m", "worldsim"), **kwargs):
     """Runs a command that serves. Yields its process and address, and checks that it stops."""
-    command = [sys.executable, "-m", "worldsim", *map(str, words), "--port", "0"]
+    command = [sys.executable, *program, *map(str, words), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **kwargs) as process:
         try:
             line = process.stdout.readline()

@@ -177,6 +177,20 @@ def test_the_server_turns_away_web_pages_and_a_crowd(url):
     assert direct.open(url.replace("ws", "http") + "/healthz").status == 200
 
 
+def test_beyond_loopback_the_server_needs_tls_and_a_token(cli, refused, tmp_path, monkeypatch):
+    assert "--credentials" in refused("serve-policy", POLICY, "--host", "0.0.0.0")
+    keys, episode = tmp_path / "keys", ("--env", TABLETOP, "--episodes", 1)
+    cli("credentials", "--out", keys)
+    with serving("serve-policy", POLICY, "--credentials", keys) as (_, url):
+        assert "CERTIFICATE_VERIFY_FAILED" in refused("eval", url, *episode)
+        monkeypatch.setenv("SSL_CERT_FILE", str(keys / "client/certificate.pem"))
+        for key in ("", "wrong"):
+            monkeypatch.setenv("WORLDSIM_POLICY_KEY", key)
+            assert "Set WORLDSIM_POLICY_KEY" in refused("eval", url, *episode)
+        monkeypatch.setenv("WORLDSIM_POLICY_KEY", (keys / "client/token").read_text())
+        assert cli("eval", url, *episode, "--json")["episodes"] == 1
+
+
 @settings(derandomize=True, deadline=None)
 @given(
     arrays.arrays(

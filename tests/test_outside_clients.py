@@ -14,7 +14,6 @@ from fake_engine import ROBOT, CountingEngine
 from outside import ROOT, python_with, run, slow
 from worldsim_client.backend import Start
 from worldsim_client.lerobot.env import LeRobotEnvs
-from worldsim_client.remote import RemoteBackend
 from worldsim_server.server import running
 
 LEROBOT = os.environ.get("WORLDSIM_LEROBOT_PYTHON")
@@ -65,11 +64,12 @@ def test_the_node_example_steps_a_server_from_the_proto(tmp_path, address):
     run("npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", cwd=example)
     first, *steps = map(json.loads, run("node", "step.js", address, cwd=example).splitlines())
 
-    backend, envs = RemoteBackend(address, 2), np.arange(2)
-    assert first["instructions"] == list(backend.reset(envs, [Start(0), Start(1)]).instructions)
+    twin = CountingEngine(ROBOT)
+    slots = twin.open(2)
+    assert first["instructions"] == twin.reset(slots, [Start(0), Start(1)]).instructions
     assert len(steps) == 5
     for number, step in enumerate(steps, 1):
-        expected = backend.step(envs, np.float32([ROBOT.action_low, ROBOT.action_high]))
+        expected = twin.step(slots, np.float32([ROBOT.action_low, ROBOT.action_high]))
         frames = expected.observations.pixels["top"]
         assert (step["shape"], step["brightness"]) == (list(frames.shape), frames.mean())
         assert (step["reward"], step["success"]) == ([number] * 2, [False, True])

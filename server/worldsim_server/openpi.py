@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import ssl
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,8 +18,10 @@ from websockets.http11 import Request, Response
 
 from worldsim.openpi import wire
 from worldsim.policy.policy import Policy
+from worldsim_client.credentials import CERTIFICATE_FILE, HEADER
 from worldsim_client.spaces import encode_instruction, pixel_keys
 from worldsim_server.ports import available_port, format_address, listening_hosts
+from worldsim_server.security import KEY_FILE, ServerCredentials
 
 MAX_CONNECTIONS = 256
 
@@ -26,16 +30,22 @@ logger = logging.getLogger(__name__)
 
 @contextlib.asynccontextmanager
 async def serving_policy(
-    policy: Policy, host: str = "127.0.0.1", port: int = 0, control_fps: float | None = None
+    policy: Policy,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    control_fps: float | None = None,
+    credentials: str | None = None,
 ) -> AsyncIterator[str]:
-    """Yields the URL. Port 0 picks a free one."""
-    port = available_port(host, port)
+    """Yields the URL. Port 0 picks a free one. `credentials` names a folder, as for a world."""
+    secrets = ServerCredentials.load(credentials) if credentials else None
+    port = available_port(host, port, secured=bool(credentials))
     with ThreadPoolExecutor(1, "worldsim-policy") as worker:
-        service = _Service(policy, control_fps or policy.view.fps, worker)
+        service = _Service(policy, control_fps or policy.view.fps, worker, secrets)
         async with serve(
             service.converse,
-            listening_hosts(host),  # type: ignore[arg-type]  # asyncio takes a list too.
+            listening_hosts(host, bool(credentials)),  # type: ignore[arg-type]  # A list works too.
             port,
+            ssl=_tls(Path(credentials).expanduser()) if credentials else None,
             origins=[None],  # Any web page could reach loopback otherwise.
             process_request=service.admit,
             compression=None,
@@ -43,7 +53,13 @@ async def serving_policy(
             max_queue=1,
             close_timeout=1,
         ):
-            yield f"ws://{format_address(host, port)}"
+            yield f"{'wss' if credentials else 'ws'}://{format_address(host, port)}"
+
+
+def _tls(folder: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / CERTIFICATE_FILE, folder / KEY_FILE)
+    return context
 
 
 class _Robot(gymnasium.Env[Any, Any]):
@@ -55,11 +71,17 @@ class _Robot(gymnasium.Env[Any, Any]):
 
 
 class _Service:
-    def __init__(self, policy: Policy, control_fps: float, worker: ThreadPoolExecutor) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        control_fps: float,
+        worker: ThreadPoolExecutor,
+        secrets: ServerCredentials | None,
+    ) -> None:
         view = policy.view
         self._robot = _Robot(len(view.action_low), control_fps)
         self._policy = policy.for_env(self._robot)  # A rate that it cannot keep is refused now.
-        self._worker = worker
+        self._worker, self._secrets = worker, secrets
         self._about = {
             "cameras": {key: view.cameras[n] for n, key in wire.camera_keys(view.cameras).items()},
             "state_dim": view.state_dim,
@@ -72,6 +94,10 @@ class _Service:
     def admit(self, connection: ServerConnection, request: Request) -> Response | None:
         if request.path == "/healthz":
             return connection.respond(HTTPStatus.OK, "OK\n")
+        keys = request.headers.get_all(HEADER)
+        bearers = [(HEADER, key.replace("Api-Key ", "Bearer ", 1)) for key in keys]
+        if self._secrets and not self._secrets.admits(bearers):
+            return connection.respond(HTTPStatus.UNAUTHORIZED, "Give the token as `api_key`.\n")
         if len(connection.server.connections) >= MAX_CONNECTIONS:
             full = f"The limit is {MAX_CONNECTIONS} connections. Close some and try again.\n"
             return connection.respond(HTTPStatus.SERVICE_UNAVAILABLE, full)

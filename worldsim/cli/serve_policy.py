@@ -16,6 +16,8 @@ async def _serve(policy: Policy, args: Namespace) -> None:
     stop = asyncio.Event()
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(stop_signal, stop.set)
-    async with serving_policy(policy, args.host, args.port, args.control_fps) as url:
+    async with serving_policy(
+        policy, args.host, args.port, args.control_fps, args.credentials
+    ) as url:
         print(f"Serving {args.policy} on {url}", flush=True)
         await stop.wait()
