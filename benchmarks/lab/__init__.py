@@ -1,0 +1,1 @@
+"""What a server that a lab shares must show. All traffic stays on loopback."""
