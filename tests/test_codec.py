@@ -1,6 +1,7 @@
 """Whatever is encoded comes back to the bit, through real bytes."""
 
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -91,10 +92,14 @@ def test_step_request(envs, actions):
 
 
 @quick
-@given(st.builds(StepResult, observations, column, arrays(np.bool_, 3), column))
-def test_step_response(result):
-    message = pb.Response.FromString(codec.encode_step_response(result)).step
-    assert exact(codec.decode_step_response(message)) == exact(result)
+@given(st.builds(StepResult, observations, column, arrays(np.bool_, 3), column), st.booleans())
+def test_step_response(result, compress):
+    payload = codec.encode_step_response(result, compress)
+    message = pb.Response.FromString(payload)
+    assert exact(codec.decode_step_response(message.step)) == exact(result)
+    with mock.patch.object(codec, "_WORTH_NOT_COPYING", 0):
+        for each in (payload, message.SerializeToString()):  # A proxy may write it again.
+            assert exact(codec.decode_step_payload(each)) == exact(result)
 
 
 def test_tensors_are_row_major_and_little_endian():

@@ -2,20 +2,29 @@
 
 import contextlib
 import gc
+import json
+import shutil
 import signal
 import socket
-import subprocess
-import sys
 import threading
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
-import grpc
 import numpy as np
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+from safetensors.torch import load_file, save_file
 
 from fake_engine import PLAIN, ROBOT, CountingEngine, wait_until
+from serving import RUN, STILL, TESTS, channel_to, exchange, port_of, python, serve_command, started
+from worldsim.simulator.envs import ImaginedEnv
+from worldsim.simulator.simulator import load_simulator
+from worldsim.storage import locate
 from worldsim_client import codec
 from worldsim_client.backend import Start
 from worldsim_client.remote import RemoteEnv, RemoteVectorEnv
@@ -23,9 +32,6 @@ from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_server.ports import listening_hosts
 from worldsim_server.scheduler import Scheduler
 from worldsim_server.server import running
-
-STILL = np.zeros(3, np.float32)
-TESTS = Path(__file__).parent
 
 
 @pytest.fixture
@@ -49,30 +55,6 @@ def queued(monkeypatch):
         Scheduler, "add", lambda self, job, now: (add(self, job, now), jobs.append(job))
     )
     return jobs
-
-
-def started(address, seed=0, **kwargs):
-    env = RemoteEnv(address, **kwargs)
-    env.reset(seed=seed)
-    return env
-
-
-def port_of(address):
-    return int(address.rpartition(":")[2])
-
-
-def exchange(address, requests):
-    """The responses to raw requests on one stream."""
-    payloads = [r if isinstance(r, bytes) else r.SerializeToString() for r in requests]
-    service = pb.DESCRIPTOR.services_by_name["Simulator"]
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        run = channel.stream_stream(f"/{service.full_name}/{service.methods[0].name}")
-        return [pb.Response.FromString(reply) for reply in run(iter(payloads), timeout=10)]
-
-
-def python(*arguments):
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
 
 
 def test_steps_of_different_clients_share_a_call_and_get_their_own_rows(engine, address, queued):
@@ -278,30 +260,151 @@ def test_forking_after_use_fails_at_once_with_the_remedy(address):
     assert done.returncode and "context='spawn'" in done.stderr
 
 
-SERVE_A_COUNTING_ENGINE = """
-import sys
-from types import SimpleNamespace as Names
-from fake_engine import ROBOT, CountingEngine
-from worldsim.cli.main import main
-loader = Names(load_simulator=lambda world, **settings: CountingEngine(ROBOT))
-sys.modules["worldsim.simulator.simulator"] = loader
-sys.exit(main(["serve", "lab", "--port", "0"]))
-"""
-
-
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_serve_prints_its_address_and_stops_on_a_signal(stop):
-    command, pipe = [sys.executable, "-c", SERVE_A_COUNTING_ENGINE], subprocess.PIPE
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(
-            subprocess.Popen(command, cwd=TESTS, stdout=pipe, stderr=pipe, text=True)
-        )
-        stack.callback(server.kill)
-        line = server.stdout.readline()
-        assert line.startswith("Serving lab on 127.0.0.1:")
-        env = started(line.split()[-1])
+    with serve_command("lab", "--port", 0) as server:
+        assert server.announcement.startswith("Serving lab on 127.0.0.1:")
+        env = started(server.address)
         server.send_signal(stop)
-        assert server.communicate(timeout=30)[0] == ""
-        assert server.returncode == (-stop if stop is signal.SIGKILL else 0)
-        with pytest.raises(ConnectionError, match=r"Lost the server|is stopping"):
+        printed, logged = server.communicate(timeout=30)
+    assert (printed, server.returncode) == ("", -stop if stop is signal.SIGKILL else 0)
+    events = [json.loads(line)["event"] for line in logged.splitlines()]
+    ending = [] if stop is signal.SIGKILL else ["draining", "stream_closed", "stopped"]
+    assert events == ["serving", "stream_opened", *ending]
+    with pytest.raises(ConnectionError, match=r"Lost the server|is stopping"):
+        env.step(STILL)
+
+
+def test_after_a_kill_only_a_full_reset_or_restore_carries_on():
+    actions, mask = np.zeros((2, 3)), {"reset_mask": np.array([True, False])}
+    with serve_command("lab", "--port", 0) as first:
+        envs, idle = RemoteVectorEnv(2, first.address), started(first.address)
+        impatient = started(first.address, timeout=1)
+        begun, snapshot = envs.reset(seed=0), idle.snapshot()
+        expected = idle.step(STILL)
+    with pytest.raises(ConnectionError, match="Lost the server"):
+        envs.step(actions)
+    with pytest.raises(ConnectionError, match="No worldsim server"):
+        impatient.reset()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(idle.restore, snapshot)
+        with serve_command("plain", "lab", "--port", port_of(first.address)):
+            waiting.result()
+            np.testing.assert_equal(idle.step(STILL), expected)
+            for lost in (partial(envs.step, actions), partial(envs.reset, options=mask)):
+                with pytest.raises(ConnectionError, match="Reset every env"):
+                    lost()
+            np.testing.assert_equal(envs.reset(seed=0), begun)
+            assert envs.step(actions)[1].tolist() == [1, 1]
+
+
+def test_a_reset_does_not_carry_on_in_a_world_of_other_spaces(engine):
+    with running(engine) as address:
+        env = started(address)
+    with running(CountingEngine(PLAIN), port=port_of(address)):
+        with pytest.raises(ValueError, match="another world"):
+            env.reset()
+        with pytest.raises(ConnectionError):
             env.step(STILL)
+
+
+def test_stopping_answers_the_request_under_way_and_takes_no_more(engine):
+    def health():
+        request = health_pb2.HealthCheckRequest(service=codec.SERVICE)
+        return health_pb2_grpc.HealthStub(channel).Check(request, timeout=10).status
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        address = stack.enter_context(running(engine))
+        env, channel = started(address), channel_to(address)
+        assert health() == health_pb2.HealthCheckResponse.SERVING
+        engine.gate.clear()
+        steps = pool.submit(env.step_many, [STILL] * 3)
+        wait_until(lambda: engine.held)
+        stopped = pool.submit(stack.close)
+        wait_until(lambda: health() == health_pb2.HealthCheckResponse.NOT_SERVING)
+        with pytest.raises(ConnectionError, match="is stopping"):
+            RemoteEnv(address)
+        engine.gate.set()
+        assert [step[1] for step in steps.result()] == [1, 2, 3]
+        stopped.result()
+    assert not engine.episodes
+
+
+def test_reflection_describes_the_service(address):
+    with channel_to(address) as channel:
+        database = ProtoReflectionDescriptorDatabase(channel)
+        assert codec.SERVICE in database.get_services()
+        (service,) = database.FindFileContainingSymbol(codec.SERVICE).service
+    assert f"/worldsim.v1.{service.name}/{service.method[0].name}" == RUN
+
+
+def test_several_worlds_are_chosen_by_name_and_counted_apart():
+    with serve_command("some/lab", "b=my/plain", "--port", 0, "--metrics-port", 0) as server:
+        assert server.announcement.startswith("Serving lab, b on")
+        env, envs = started(server.address), RemoteVectorEnv(3, server.address, world="b")
+        assert (env.world_spec.cameras, envs.world_spec) == (ROBOT.cameras, PLAIN)
+        envs.reset()
+        envs.step_many(np.zeros((2, 3, 2)))
+        with pytest.raises(ValueError, match="another world"):
+            envs.restore(env.snapshot())
+        with pytest.raises(ValueError, match=r"no world 'my/plain'\. Choose from lab, b"):
+            RemoteEnv(server.address, world="my/plain")
+        port = json.loads(server.stderr.readline())["metrics_port"]
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://127.0.0.1:{port}/metrics", timeout=10) as page:
+            lines = page.read().decode().splitlines()
+    assert {
+        'worldsim_envs{world="lab"} 1.0',
+        'worldsim_envs{world="b"} 3.0',
+        'worldsim_steps_total{world="b"} 6.0',
+        'worldsim_errors_total{code="refused"} 2.0',
+        'worldsim_request_seconds_count{kind="reset"} 2.0',
+    } <= set(lines)
+
+
+def test_two_worlds_cannot_share_a_name(refused):
+    assert "NAME=WORLD" in refused("serve", "a/lab", "b/lab", "--port", 0)
+
+
+def test_compressed_frames_are_smaller_and_the_same():
+    frame = np.zeros((64, 64, 3), np.uint8)
+    reset = codec.encode_reset_request(np.arange(1), [Start(0, pixels={"pixels": frame[None]})])
+    with running(CountingEngine(replace(PLAIN, cameras={"pixels": (64, 64)}))) as address:
+        opening = pb.Request(open={"num_envs": 1, "compression": pb.COMPRESSION_ZLIB})
+        (tensor,) = exchange(address, [opening, reset])[1].reset.observations.pixels.values()
+        assert 0 < len(tensor.data) < frame.size / 10
+        results = [
+            (envs.reset(seed=0), envs.step(np.zeros((30, 2))), envs.restore(envs.snapshot()))
+            for envs in (RemoteVectorEnv(30, address, compress=flag) for flag in (True, False))
+        ]
+    np.testing.assert_equal(*results)
+
+
+def test_a_lone_clients_quick_steps_skip_the_queue_and_still_fail_safely(engine, address, queued):
+    env = started(address)
+    assert [step[1] for step in env.step_many([STILL] * 100)] == list(range(1, 101))
+    assert len(queued) < 100
+    (episode,) = engine.episodes.values()
+    episode.agent_pos.flags.writeable = False  # A ValueError in the middle of a step.
+    with pytest.raises(ConnectionError, match="server failed"):
+        env.step(STILL)
+
+
+def test_snapshots_follow_the_weights_and_not_the_folder(tmp_path):
+    def env_of(world, **how):
+        return ImaginedEnv(world, device="cpu", **how)
+
+    copy = shutil.copytree(locate("tabletop"), tmp_path / "copy")
+    with running(load_simulator("tabletop")) as address:
+        env = started(address)
+        snapshot, expected = env.snapshot(), env.step([1, 1])
+    (local := env_of(copy)).restore(snapshot)
+    np.testing.assert_equal(local.step([1, 1]), expected)
+
+    path = copy / "dynamics/diffusion_pytorch_model.safetensors"
+    weights = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    max(weights.values(), key=lambda tensor: tensor.numel()).view(-1)[0] += 0.01
+    save_file(weights, path)
+    for other in (env_of(copy), env_of("tabletop", reward=lambda observation: 0)):
+        with pytest.raises(ValueError, match="another world, reward"):
+            other.restore(snapshot)

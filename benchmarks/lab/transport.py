@@ -6,27 +6,24 @@ Each is timed at its user's interface: a Gymnasium env, and dm_env_rpc's `DmEnvA
 import threading
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import Any
 
 import grpc
 import numpy as np
-from dm_env_rpc.v1 import connection, dm_env_adaptor, dm_env_rpc_pb2_grpc, spec_manager
-from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
+from dm_env_rpc.v1 import connection, dm_env_adaptor
 
+from benchmarks.lab import rival_server
 from benchmarks.lab.processes import SPAWN, child
+from benchmarks.lab.rival_server import ENVS, FRAMES, SIZE, ZEROS
 from benchmarks.table import Table
 from worldsim_client.backend import Indices, Observations, ResetResult, Spec, StepResult
 from worldsim_client.remote import RemoteEnv, RemoteVectorEnv
 from worldsim_server.server import running
 
-ENVS, SIZE = 64, (64, 64)
-ROUNDS, ROUND_SECONDS = 9, 0.4
-FRAMES = np.random.default_rng(0).integers(256, size=(ENVS, *SIZE, 3), dtype=np.uint8)
-ZEROS = np.zeros(ENVS, np.float32)
+ROUNDS, ROUND_SECONDS = 9, 0.25
 ACTIONS = np.zeros((ENVS, 2), np.float32)
 
 Step = Callable[[], Any]  # Returns the frames.
@@ -34,14 +31,17 @@ Step = Callable[[], Any]  # Returns the frames.
 
 def table(args: Namespace) -> Table:
     with ExitStack() as stack:
-        addresses = SPAWN.Queue()
-        stack.enter_context(child(_serve_ours, addresses))
-        ours = addresses.get(timeout=60)
-        stack.enter_context(child(_serve_theirs, addresses))
-        theirs = addresses.get(timeout=60)
 
-        def rival(count: int) -> Step:
-            channel = grpc.insecure_channel(theirs, [("grpc.enable_http_proxy", 0)])
+        def start(serve: Callable[..., None], *arguments: Any) -> str:
+            addresses = SPAWN.Queue()
+            stack.enter_context(child(serve, addresses, *arguments))
+            return addresses.get(timeout=60)
+
+        ours = start(_serve_ours)
+        theirs, tuned = start(rival_server.serve, False), start(rival_server.serve, True)
+
+        def rival(count: int, address: str = theirs) -> Step:
+            channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
             link = connection.Connection(stack.enter_context(channel))
             env = dm_env_adaptor.join_world(link, str(count), {})
             return lambda: env.step({"action": ACTIONS[:count]}).observation["pixels"]
@@ -51,12 +51,13 @@ def table(args: Namespace) -> Table:
         env.reset()
         envs.reset()
         pool, singles = stack.enter_context(ThreadPoolExecutor(8)), [rival(1) for _ in range(ENVS)]
-        one, rival_one, many, rival_many, rival_apart = _rates(
+        one, rival_one, many, rival_many, rival_tuned, rival_apart = _rates(
             [
                 (1, lambda: env.step(ACTIONS[0])[0]["pixels"]),
                 (1, rival(1)),
                 (ENVS, lambda: envs.step(ACTIONS)[0]["pixels"]),
                 (ENVS, rival(ENVS)),
+                (ENVS, rival(ENVS, tuned)),
                 (ENVS, lambda: np.concatenate(list(pool.map(lambda step: step(), singles)))),
             ]
         )
@@ -68,6 +69,7 @@ def table(args: Namespace) -> Table:
     rows = [
         row("One env", one, rival_one),
         row(f"{ENVS} envs; theirs as one tensor", many, rival_many),
+        row("The same, with our allocator setting in their server", many, rival_tuned),
         row(f"{ENVS} envs; theirs on a connection each", many, rival_apart),
     ]
     note = f"Medians of {ROUNDS} alternating rounds, with frames of {SIZE[0]}×{SIZE[1]}."
@@ -107,39 +109,7 @@ class _StillEngine:
         )
 
 
-class _StillWorld(dm_env_rpc_pb2_grpc.EnvironmentServicer):
-    """A world's name is its number of envs."""
-
-    def Process(self, requests: Iterator[Any], _context: object) -> Iterator[Any]:
-        count, joined = int(next(requests).join_world.world_name), dm.EnvironmentResponse()
-        specs, floats = joined.join_world.specs, partial(dm.TensorSpec, dtype=dm.FLOAT)
-        specs.actions[1].CopyFrom(floats(name="action", shape=[count, 2]))
-        specs.observations[1].CopyFrom(
-            dm.TensorSpec(name="pixels", shape=[count, *SIZE, 3], dtype=dm.UINT8)
-        )
-        specs.observations[2].CopyFrom(floats(name="rewards", shape=[count]))
-        actions, observations = map(spec_manager.SpecManager, (specs.actions, specs.observations))
-        yield joined
-        for request in requests:
-            actions.unpack(request.step.actions)
-            response = dm.EnvironmentResponse()
-            response.step.state = dm.RUNNING
-            tensors = observations.pack({"pixels": FRAMES[:count], "rewards": ZEROS[:count]})
-            for uid, tensor in tensors.items():
-                response.step.observations[uid].CopyFrom(tensor)
-            yield response
-
-
 def _serve_ours(addresses: Any) -> None:
     with running(_StillEngine()) as address:
         addresses.put(address)
         threading.Event().wait()
-
-
-def _serve_theirs(addresses: Any) -> None:
-    server = grpc.server(ThreadPoolExecutor(2 * ENVS))
-    dm_env_rpc_pb2_grpc.add_EnvironmentServicer_to_server(_StillWorld(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    addresses.put(f"127.0.0.1:{port}")
-    server.wait_for_termination()

@@ -31,6 +31,9 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 
 _UINT8 = np.dtype("u1")
 _FLOAT32 = np.dtype("<f4")
+_MAP_KEY, _MAP_VALUE = 1, 2
+_WORTH_NOT_COPYING = 2**18  # Bytes.
+_ERROR_TAG = wire.field(pb.Response.ERROR_FIELD_NUMBER)[0][:1]
 
 # glibc keeps freed memory only up to twice the largest block freed so far. Freeing this one, never
 # touched, stops it from returning every batch's buffers and faulting them in again at each step.
@@ -128,8 +131,34 @@ def encode_step_response(result: StepResult, compress: bool = False) -> bytes:
 
 
 def decode_step_response(message: pb.StepResponse) -> StepResult:
+    return _step_result(message, _read_observations(message.observations))
+
+
+def decode_step_payload(payload: bytes) -> StepResult:
+    """From a serialized Response. Large frames stay in it, where protobuf would copy them twice."""
+    if len(payload) < _WORTH_NOT_COPYING:
+        return decode_step_response(pb.Response.FromString(payload).step)
+    (step,), _ = wire.split(memoryview(payload), pb.Response.STEP_FIELD_NUMBER)
+    (observations,), rest = wire.split(step, pb.StepResponse.OBSERVATIONS_FIELD_NUMBER)
+    entries, state = wire.split(observations, pb.Observations.PIXELS_FIELD_NUMBER)
+    pixels = {}
+    for entry in entries:
+        parts = {number: contents or memoryview(b"") for number, contents, _ in wire.fields(entry)}
+        data, header = wire.split(parts[_MAP_VALUE], pb.Tensor.DATA_FIELD_NUMBER)
+        frames = _array(pb.Tensor.FromString(header), data[0] if data else b"", _UINT8, True)
+        pixels[str(parts.get(_MAP_KEY, b""), "utf-8")] = frames
+    agent_pos = _read_optional_floats(pb.Observations.FromString(state), "agent_pos")
+    return _step_result(pb.StepResponse.FromString(rest), Observations(pixels, agent_pos))
+
+
+def decode_error(payload: bytes) -> pb.Error | None:
+    """The error in a serialized Response, found without parsing any frames."""
+    return pb.Response.FromString(payload).error if payload[:1] == _ERROR_TAG else None
+
+
+def _step_result(message: pb.StepResponse, observations: Observations) -> StepResult:
     return StepResult(
-        _read_observations(message.observations),
+        observations,
         reward=np.array(message.reward[:], np.float32),
         success=np.array(message.success[:], np.bool_),
         uncertainty=np.array(message.uncertainty[:], np.float32),
@@ -173,9 +202,15 @@ def _write_tensor(message: pb.Tensor, array: NDArray[Any] | None, dtype: np.dtyp
 
 
 def _read_tensor(message: pb.Tensor, dtype: np.dtype[Any], inflate: bool = False) -> NDArray[Any]:
+    return _array(message, message.data, dtype, inflate)
+
+
+def _array(
+    message: pb.Tensor, data: wire.Chunk, dtype: np.dtype[Any], inflate: bool
+) -> NDArray[Any]:
     if len(message.shape) > 4:
         raise ValueError(f"A tensor has {len(message.shape)} axes; none takes more than 4.")
-    shape, data = tuple(message.shape), message.data
+    shape = tuple(message.shape[:])
     expected = math.prod(shape) * dtype.itemsize
     if message.compression:
         if not inflate:
@@ -225,7 +260,7 @@ def _response_bytes(
         if compress:
             header.compression, data = pb.COMPRESSION_ZLIB, zlib.compress(data, zlib.Z_BEST_SPEED)
         tensor = [header.SerializeToString(), *wire.field(header.DATA_FIELD_NUMBER, data)]
-        entry = wire.field(1, name.encode()) + wire.field(2, *tensor)  # A map's key and value.
+        entry = wire.field(_MAP_KEY, name.encode()) + wire.field(_MAP_VALUE, *tensor)
         chunks += wire.field(pb.Observations.PIXELS_FIELD_NUMBER, *entry)
     chunks = wire.field(rest.OBSERVATIONS_FIELD_NUMBER, *chunks)
     return b"".join(wire.field(kind, *chunks, rest.SerializeToString()))

@@ -51,7 +51,10 @@ def seeded_generator(seed: Any) -> np.random.Generator:
 
 
 class Episodes:
-    """The client's record of a backend's episodes. It changes only after the backend agrees."""
+    """The client's record of a backend's episodes. It changes only after the backend agrees.
+
+    Wherever it takes `envs`, they are in ascending order.
+    """
 
     def __init__(
         self,
@@ -153,7 +156,14 @@ class Episodes:
         return success & bool(self._terminate_on_success), elapsed >= limit
 
     def _record(self, envs: Indices, observations: Observations) -> None:
-        for name, key in self._pixel_keys.items():
-            self._latest[key][envs] = observations.pixels[name]
+        parts: dict[str, Any] = {
+            key: observations.pixels[name] for name, key in self._pixel_keys.items()
+        }
         if self.spec.state_dim:
-            self._latest["agent_pos"][envs] = observations.agent_pos
+            parts["agent_pos"] = observations.agent_pos
+        if len(envs) == len(self.started):  # The arrays are ours to keep, so they need no copy.
+            self._latest |= parts
+            return
+        for key, values in parts.items():
+            self._latest[key] = np.require(self._latest[key], requirements="W")
+            self._latest[key][envs] = values

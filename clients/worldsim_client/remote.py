@@ -45,15 +45,15 @@ class RemoteBackend:
         return codec.decode_reset_response(response.reset)
 
     def step(self, envs: Indices, actions: Floats) -> StepResult:
-        (response,) = self._call(codec.encode_step_request(envs, actions))
-        return codec.decode_step_response(response.step)
+        (payload,) = self._call(codec.encode_step_request(envs, actions))
+        return codec.decode_step_payload(payload)
 
     def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
-        responses = self._call(codec.encode_step_many_request(envs, plan), len(plan))
-        return [codec.decode_step_response(response.step) for response in responses]
+        payloads = self._call(codec.encode_step_many_request(envs, plan), len(plan))
+        return [codec.decode_step_payload(payload) for payload in payloads]
 
     def snapshot(self, envs: Indices) -> Sequence[bytes]:
-        (response,) = self._call(pb.Request(snapshot=pb.SnapshotRequest(envs=envs.tolist())))
+        response = self._ask(pb.Request(snapshot=pb.SnapshotRequest(envs=envs.tolist())))
         return response.snapshot.snapshots[:]
 
     def restore(self, envs: Indices, snapshots: Sequence[bytes]) -> RestoreResult:
@@ -64,20 +64,23 @@ class RemoteBackend:
         self._closed = True
         self._stream.close()
 
-    def _call(self, request: pb.Request, responses: int = 1) -> list[pb.Response]:
+    def _call(self, request: pb.Request, responses: int = 1) -> list[bytes]:
         if self._closed:
             raise ConnectionError("This env was closed. Make a new env.")
         return self._stream.call(request, responses)
 
+    def _ask(self, request: pb.Request) -> pb.Response:
+        return pb.Response.FromString(self._call(request)[0])
+
     def _begin(self, envs: Indices, request: pb.Request) -> pb.Response:
         try:
-            return self._call(request)[0]
+            return self._ask(request)
         except ConnectionError:
             if self._closed or len(envs) < self._opening.num_envs:
                 raise
         try:
             self._reconnect()
-            return self._call(request)[0]
+            return self._ask(request)
         except ValueError:
             self._stream.close()  # It has no episodes, so the loss must go on showing.
             raise
@@ -101,7 +104,7 @@ class RemoteBackend:
     def _connect(self) -> pb.OpenResponse:
         self._stream = Stream(self._endpoint, owner=self)
         try:
-            return self._stream.call(pb.Request(open=self._opening))[0].open
+            return self._ask(pb.Request(open=self._opening)).open
         except ValueError:
             self._stream.close()
             raise

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from worldsim_client.codec import MAX_MESSAGE_BYTES, METHOD, SERVICE
+from worldsim_client.codec import MAX_MESSAGE_BYTES, METHOD, SERVICE, decode_error
 from worldsim_client.credentials import VARIABLE, Credentials
 from worldsim_client.v1 import simulator_pb2 as pb
 
@@ -72,7 +72,8 @@ class Stream:
         atexit.register(self.close)
         self._watcher.start()
 
-    def call(self, request: pb.Request, responses: int = 1) -> list[pb.Response]:
+    def call(self, request: pb.Request, responses: int = 1) -> list[bytes]:
+        """The serialized responses. A refusal is raised as a `ValueError`."""
         self._refuse_fork()
         if self._why_closed:
             raise ConnectionError(
@@ -85,17 +86,19 @@ class Stream:
                 f"The request takes {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}. "
                 "Reset fewer envs at a time, with `reset_mask`, or restore fewer."
             )
+        answers: list[bytes] = []
+        refusal = None
         try:
             self._requests.put(payload)
-            answers = [self._receive()]
-            while len(answers) < responses and not answers[-1].HasField("error"):
-                answers.append(self._receive())
+            while len(answers) < responses and not refusal:
+                answer, refusal = self._receive()
+                answers.append(answer)
         except BaseException as error:
             self._why_closed = f"an earlier call ended with {type(error).__name__}"
             self.close()
             raise
-        if answers[-1].HasField("error"):
-            raise ValueError(answers[-1].error.message)
+        if refusal:
+            raise ValueError(refusal.message)
         return answers
 
     def _abandon(self) -> None:
@@ -108,17 +111,18 @@ class Stream:
         self._abandon()
         self._watcher.join()
 
-    def _receive(self) -> pb.Response:
+    def _receive(self) -> tuple[bytes, pb.Error | None]:
         self._deadline = time.monotonic() + self._timeout
         try:
-            response = pb.Response.FromString(next(self._responses))
+            response = next(self._responses)
         except (grpc.RpcError, StopIteration):
             raise self._explain_loss() from None
         self._deadline = None
         self._answered = True
-        if response.HasField("error") and response.error.code != pb.Error.CODE_REFUSED:
-            raise ConnectionError(f"{response.error.message} {_REMEDY}")
-        return response
+        error = decode_error(response)
+        if error and error.code != pb.Error.CODE_REFUSED:
+            raise ConnectionError(f"{error.message} {_REMEDY}")
+        return response, error
 
     def _watch(self) -> None:
         self._timed_out = self._wait_for_close_or_timeout()

@@ -17,6 +17,7 @@ from worldsim_client.episodes import (
     Mask,
     Observation,
     OpenBackend,
+    Outcome,
     checked_integer,
     seeded_generator,
 )
@@ -56,6 +57,7 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         }
         self._generators = [np.random.default_rng() for _ in range(num_envs)]
         self._ended = np.zeros(num_envs, np.bool_)
+        self._everyone = np.ones(num_envs, np.bool_)
 
     def reset(
         self,
@@ -79,6 +81,8 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
     def step(self, actions: Floats) -> Transitions:
         actions = spaces.checked_actions(actions, self.world_spec, self.num_envs)
         waiting = self._ended.copy()
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP and not waiting.any():
+            return self._without_resets(self._episodes.step(np.arange(self.num_envs), actions))
         if self.autoreset_mode is AutoresetMode.DISABLED:
             self._refuse_ended("autoreset is disabled")
         rewards, uncertainty = np.zeros(self.num_envs), np.zeros(self.num_envs)
@@ -118,15 +122,8 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         """
         plan = spaces.checked_plan(actions, self.world_spec, self.num_envs)
         self._refuse_ended("step_many resets nothing")
-        everyone, results = np.ones(self.num_envs, np.bool_), []
-        for outcome in self._episodes.step_many(np.arange(self.num_envs), plan):
-            endings = outcome.terminated, outcome.truncated
-            self._ended |= outcome.terminated | outcome.truncated
-            infos = self._infos(everyone, outcome.success)
-            infos |= _info("uncertainty", outcome.uncertainty.astype(float), everyone)
-            rewards = outcome.reward.astype(float)
-            results.append((self._episodes.observe(), rewards, *endings, infos))
-        return results
+        outcomes = self._episodes.step_many(np.arange(self.num_envs), plan)
+        return [self._without_resets(outcome) for outcome in outcomes]
 
     def snapshot(self, mask: Mask | None = None) -> list[bytes | None]:
         """A snapshot of each env, or with `mask` of some, and None for the rest."""
@@ -136,7 +133,7 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
 
     def restore(self, snapshots: bytes | Sequence[bytes | None]) -> tuple[Observation, Infos]:
         """Puts one snapshot into every env, or each of a list into its own. None skips an env."""
-        mask = np.ones(self.num_envs, np.bool_)
+        mask = self._everyone
         chosen: list[Any] = [snapshots]
         if isinstance(snapshots, list | tuple):
             given = [snapshot is not None for snapshot in snapshots]
@@ -156,6 +153,18 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
     def close_extras(self, **kwargs: Any) -> None:
         if hasattr(self, "_episodes"):  # Gymnasium 1.2 closes even an env that failed to build.
             self._episodes.close()
+
+    def _without_resets(self, outcome: Outcome) -> Transitions:
+        """The results of a step that every env took."""
+        self._ended |= outcome.terminated | outcome.truncated
+        infos = {
+            "instruction": self._episodes.instructions.copy(),
+            "is_success": outcome.success,
+            "uncertainty": outcome.uncertainty.astype(float),
+        }
+        infos |= {f"_{key}": self._everyone.copy() for key in infos}
+        rewards = outcome.reward.astype(float)
+        return self._episodes.observe(), rewards, outcome.terminated, outcome.truncated, infos
 
     def _refuse_ended(self, reason: str) -> None:
         if self._ended.any():
@@ -201,7 +210,7 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
 
     def _checked_mask(self, given: Any, name: str) -> Mask:
         if given is None:
-            return np.ones(self.num_envs, np.bool_)
+            return self._everyone
         mask = np.asarray(given)
         if mask.dtype != np.bool_ or mask.shape != (self.num_envs,) or not mask.any():
             raise ValueError(

@@ -40,7 +40,7 @@ def check_weight(payload: bytes, spec: Spec, envs: int) -> None:
 
 
 def _parts_left(message: memoryview, descriptor: Any, allowed: int) -> int:
-    for number, contents in wire.fields(message):
+    for number, contents, _ in wire.fields(message):
         allowed -= 1
         if contents and (field := descriptor.fields_by_number.get(number)):
             if field.message_type:

@@ -1,11 +1,11 @@
-"""The one thread that calls the engines, so that the event loop never waits for a model."""
+"""Calls the engines on a thread of their own, so that no client waits on the loop for a model."""
 
 import asyncio
 import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,6 +13,9 @@ from worldsim.rewards.errors import RewardError
 from worldsim_server.metrics import Metrics
 from worldsim_server.rows import join, take
 from worldsim_server.scheduler import Job, Scheduler, Turn
+
+QUICK_SECONDS = 0.01
+ALONE_AFTER_JOBS = 8  # In a row from one client.
 
 T = TypeVar("T")
 _Outcomes = list[tuple[asyncio.Future[Any], Any]]  # A result or an exception for each future.
@@ -35,6 +38,10 @@ class Runner:
         self._loop = asyncio.get_running_loop()
         self._scheduler = Scheduler()
         self._lock = threading.Lock()  # For the scheduler.
+        self._callers: deque[object] = deque(maxlen=ALONE_AFTER_JOBS)
+        self._jobs = 0  # Queued or running.
+        self._engines_free = threading.Lock()
+        self._quick_rows: dict[Hashable, int] = {}  # By work: its last call's, if that was quick.
         self._calls: deque[tuple[asyncio.Future[Any], Callable[[], Any] | None]] = deque()
         self._news: queue.SimpleQueue[None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="worldsim-engine", daemon=True).start()
@@ -54,9 +61,22 @@ class Runner:
         If `refusable`, a call of `work` that raises a `ValueError` has changed nothing. Once this
         is cancelled, no further turn takes its rows.
         """
+        rows, caller = len(arguments[0]), asyncio.current_task()
+        self._callers.append(caller)
+        alone = not self._jobs and self._callers.count(caller) == ALONE_AFTER_JOBS
+        # With nobody else to hold up, a quick call is spared two changes of thread.
+        quick = alone and rows <= self._quick_rows.get(work, 0)
+        if quick and self._engines_free.acquire(blocking=False):
+            started = time.perf_counter()
+            result = _attempt(work, *arguments)
+            self._engines_free.release()
+            self._note(work, rows, time.perf_counter() - started)
+            if isinstance(result, Exception):
+                raise _as_told(result, refusable)
+            return result
         job = _Job(
             work=work,
-            rows=len(arguments[0]),
+            rows=rows,
             client_envs=client_envs,
             arguments=arguments,
             refusable=refusable,
@@ -65,11 +85,14 @@ class Runner:
         with self._lock:
             self._scheduler.add(job, time.monotonic())
         self._news.put(None)
+        self._jobs += 1
         try:
             return await job.future
         except asyncio.CancelledError:
             self._drop(job)
             raise
+        finally:
+            self._jobs -= 1
 
     async def close(self) -> None:
         """Finishes the queued calls, after which the engines are the caller's again."""
@@ -83,7 +106,8 @@ class Runner:
         while True:
             if self._calls:
                 future, function = self._calls.popleft()
-                outcomes = [(future, function and _attempt(function))]
+                with self._engines_free:
+                    outcomes = [(future, function and _attempt(function))]
                 self._loop.call_soon_threadsafe(_settle, outcomes)
                 if function is None:
                     return
@@ -99,23 +123,28 @@ class Runner:
 
     def _take_turn(self, turn: Turn) -> None:
         started = time.perf_counter()
-        results = _results(turn.shares)
+        with self._engines_free:
+            results = _results(turn.shares)
         seconds = time.perf_counter() - started
         outcomes: _Outcomes = []
         for (job, rows), result in zip(turn.shares, results, strict=True):
             assert isinstance(job, _Job)
             if isinstance(result, Exception):
                 self._drop(job)
-                outcomes.append((job.future, _as_told(result, job, rows)))
+                outcomes.append((job.future, _as_told(result, job.refusable and rows.start == 0)))
                 continue
             job.results.append(result)
             if rows.stop == job.rows:
                 outcomes.append((job.future, _attempt(join, job.results)))
         with self._lock:
             self._scheduler.took(turn, seconds)
-        self._metrics.turn(sum(rows.stop - rows.start for _, rows in turn.shares), seconds)
+        self._note(turn.work, turn.rows, seconds)
         if outcomes:  # One wake-up of the loop for the whole turn.
             self._loop.call_soon_threadsafe(_settle, outcomes)
+
+    def _note(self, work: Hashable, rows: int, seconds: float) -> None:
+        self._quick_rows[work] = rows if seconds < QUICK_SECONDS else 0
+        self._metrics.turn(rows, seconds)
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -143,11 +172,12 @@ def _results(shares: Sequence[tuple[Any, slice]]) -> list[Any]:
     return results
 
 
-def _as_told(error: Exception, job: _Job, rows: slice) -> Exception:
-    """A `ValueError` is a refusal, which promises that no episode has changed."""
-    if not isinstance(error, ValueError) or isinstance(error, RewardError):
-        return error  # Its caller takes back the turns before a RewardError.
-    if job.refusable and rows.start == 0:
+def _as_told(error: Exception, changed_nothing: bool) -> Exception:
+    """A `ValueError` is a refusal, which promises that no episode has changed.
+
+    The turns before a `RewardError` are taken back by whoever asked for them.
+    """
+    if changed_nothing or isinstance(error, RewardError) or not isinstance(error, ValueError):
         return error
     failure = RuntimeError("The engine failed in the middle of a request.")
     failure.__cause__ = error

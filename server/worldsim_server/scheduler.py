@@ -29,6 +29,14 @@ class Turn:
     shares: Sequence[tuple[Job, slice]]
     heavy: bool
 
+    @property
+    def work(self) -> Hashable:
+        return self.shares[0][0].work
+
+    @property
+    def rows(self) -> int:
+        return sum(cut.stop - cut.start for _, cut in self.shares)
+
 
 @dataclass
 class Scheduler:
@@ -62,7 +70,7 @@ class Scheduler:
         heavy = first.client_envs > most_light
         self._heavy_is_due = not heavy
 
-        room = min(int(self._fit(first.work, heavy)), max(first.rows, MAX_MERGED_ENVS))
+        room = min(round(self._fit(first.work, heavy)), max(first.rows, MAX_MERGED_ENVS))
         shares = []
         for job in due or list(self._waiting):
             if room and job.work == first.work:
@@ -83,10 +91,9 @@ class Scheduler:
             target = LIGHT_TURN_SECONDS
             # It rises slowly, so that one slow call, such as a model's first, changes nothing.
             self._light_turn_seconds = min(seconds, 1.05 * self._light_turn_seconds + 1e-3)
-        work, rows = turn.shares[0][0].work, sum(cut.stop - cut.start for _, cut in turn.shares)
-        fit, measured = self._fit(work, turn.heavy), rows * target / max(seconds, 1e-6)
+        fit, measured = self._fit(turn.work, turn.heavy), turn.rows * target / max(seconds, 1e-6)
         if seconds > target or measured > fit:  # A part-filled turn overstates the cost of a row.
-            self._rows_that_fit[work, turn.heavy] = math.sqrt(fit * measured)
+            self._rows_that_fit[turn.work, turn.heavy] = math.sqrt(fit * measured)
 
     def _fit(self, work: Hashable, heavy: bool) -> float:
         least = 1 if heavy else LEAST_LIGHT_ROWS

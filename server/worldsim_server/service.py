@@ -131,7 +131,7 @@ class _Stream:
                 self._refusals += 1
                 await self._send(self._error(pb.Error.CODE_REFUSED, str(refusal)))
                 continue
-            self._metrics.request_seconds.labels(kind).observe(time.perf_counter() - started)
+            self._metrics.request_seconds(kind).observe(time.perf_counter() - started)
             if kind == "open" and (lease := self._conversation.lease):
                 log("stream_opened", **self._names, world=lease.world, envs=lease.count)
 
