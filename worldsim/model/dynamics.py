@@ -45,6 +45,7 @@ class Dynamics(ModelMixin, ConfigMixin):
     relative: Tensor
     led: Tensor
     servo: Tensor
+    doubt_fit: Tensor
 
     @register_to_config
     def __init__(
@@ -94,6 +95,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.register_buffer("relative", torch.ones(action_dim))
         self.register_buffer("led", torch.tensor(targets, dtype=torch.long).view(-1, 2))
         self.register_buffer("servo", torch.zeros(self.controls + 1, state_dim), state_dim > 0)
+        self.register_buffer("doubt_fit", torch.tensor([1.0, 0, 0]))
 
     @property
     def of_camera_video(self) -> bool:
@@ -150,6 +152,15 @@ class Dynamics(ModelMixin, ConfigMixin):
     def widened(self, states: Tensor) -> Tensor:
         """With the columns of other robots and the dataset tag, which are zero for the main one."""
         return _to_width(states, self.config.state_dim, 0)
+
+    def uncertainty(self, logits: Tensor, doubt: Tensor) -> tuple[Tensor, Tensor]:
+        """The step's likely error in grey levels, and the signs that it is judged by.
+
+        They are the scout's own estimate, and its strongest mark, which gives jams away.
+        """
+        estimate = (127.5 * doubt.double().exp().mean((1, 2)).sqrt()).log()
+        signs = torch.stack([estimate, logits.amax((1, 2)).double(), torch.ones_like(estimate)], 1)
+        return (signs * self.doubt_fit).sum(1).exp().clamp(max=255).float(), signs
 
     def linear_step(self, control: Tensor) -> Tensor:
         """A servo's step is nearly linear in its commands. The scout learns only the rest."""

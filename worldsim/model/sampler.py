@@ -42,7 +42,8 @@ class Sampling:
 class Prediction:
     frames: Tensor  # As in a context: `decode` makes canvases of them.
     states: Tensor  # (n, state_dim)
-    uncertainty: Tensor  # (n,) the expected root-mean-square error of the frame, in grey levels
+    uncertainty: Tensor  # (n,) the likely root-mean-square error of the frame, in grey levels
+    signs: Tensor  # (n, 3) what that is worked out from
 
 
 class WorldSampler:
@@ -146,8 +147,8 @@ class WorldSampler:
                 flow = outputs[-1][2].lerp(outputs[0][2], sampling.guidance)
                 sample = with_detail(sample, history[:, -channels:], flow)
             windows.overpaint(frames, to_pixels(sample), marked, rows)
-        uncertainty = 127.5 * doubt.double().exp().mean((1, 2)).sqrt().float()
-        return Prediction(frames, model.next_state(context, controls[0], state_step), uncertainty)
+        states = model.next_state(context, controls[0], state_step)
+        return Prediction(frames, states, *model.uncertainty(logits, doubt))
 
     def new_scheduler(self) -> Any:
         # Imported on first use: where SciPy is installed, it would add seconds to every start.

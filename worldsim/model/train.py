@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from tqdm import tqdm
 
 from worldsim.data.corpus import Corpus, load_corpus
+from worldsim.model.doubt import calibrate_doubt
 from worldsim.model.latents import encode, load_vae
 from worldsim.model.mixture import mix, of_source
 from worldsim.model.objective import WorldObjective
@@ -135,6 +136,7 @@ def train_world(
         if process.is_main_process:
             try:
                 own = of_source(corpus, mixture.held_out, corpus.main_source)
+                calibrate_doubt(sampler, data, own)
                 scores = energy_scores(sampler, data, own, choosing)
                 training.energy_scores = {str(n): round(score, 4) for n, score in scores.items()}
                 world.steps = best_steps(scores, candidates(sampler)[0])

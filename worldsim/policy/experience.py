@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.distributions import Categorical, Normal
 from torch.nn import functional
@@ -15,6 +16,7 @@ from torch.nn import functional
 from worldsim.grounding.network import Percepts, Situation
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.retries import Retries
 
 RECENT_EPISODES = 300
 WIDEST = 0.5
@@ -44,6 +46,7 @@ class Segment:
     uncertainty: Tensor  # Zero on a true env.
     terminated: Tensor
     ended: Tensor
+    succeeded: Tensor
     real: Tensor  # Whether the env stepped, rather than restarted.
 
 
@@ -89,11 +92,15 @@ def exploring_spread(network: PolicyNetwork, exploration: float) -> Tensor:
 
 class Explorer:
     def __init__(
-        self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], spread: Tensor, seed: int
+        self,
+        network: PolicyNetwork,
+        envs: VectorEnv[Any, Any, Any],
+        spread: Tensor,
+        retries: Retries,
     ) -> None:
         if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
             raise ValueError("RL needs a vector env with next-step autoreset, the default.")
-        self._network, self._envs, self._spread, self._seed = network, envs, spread, seed
+        self._network, self._envs, self._spread, self._retries = network, envs, spread, retries
         self.curves = Curves()
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
         self._begin()
@@ -102,12 +109,17 @@ class Explorer:
         network, count = self._network, self._envs.num_envs
         self._watcher = Watcher(network.grounding, network.view)
         self._ended = np.zeros(count, np.bool_)
-        observations, _ = self._envs.reset(seed=self._seed + self.curves.steps)
+        observations = self._reset(~self._ended)
         percepts = self._watcher.see(observations, ~self._ended)
         self._modes = torch.zeros(count, dtype=torch.long)
         planned = percepts if network.chunk > 1 else None
         self._now = Moments(percepts, planned, torch.zeros_like(self._modes))
         self._totals, self._succeeded = np.zeros(count), self._ended.copy()
+
+    def _reset(self, starting: NDArray[np.bool_]) -> Any:
+        seeds: Any = self._retries.seeds(starting)
+        options = None if starting.all() else {"reset_mask": starting.copy()}
+        return self._envs.reset(seed=seeds, options=options)[0]
 
     def gather(self, steps: int) -> Segment:
         """If the server is lost, so are its episodes: none of them is learned from as if ended."""
@@ -157,16 +169,18 @@ class Explorer:
             self._network.command(actions)
         )
         restarted, self._ended = self._ended, terminated | truncated
+        if restarted.any():  # Again, since an autoreset does not say which seed it took.
+            observations = self._reset(restarted)
         self._move_on(self._watcher.see(observations, restarted), torch.from_numpy(restarted))
         self._totals = (self._totals + rewards) * ~restarted
         self._succeeded = (
             self._succeeded | np.asarray(infos.get("is_success", False), bool)
         ) & ~restarted
-        self._recent.extend(
-            zip(self._succeeded[self._ended], self._totals[self._ended], strict=True)
-        )
+        self._retries.note(self._ended & ~self._succeeded)
+        fair = self._ended & (self._retries.depths == 0)
+        self._recent.extend(zip(self._succeeded[fair], self._totals[fair], strict=True))
         numbers = rewards, infos.get("uncertainty", np.zeros(len(rewards)))
-        flags = map(torch.tensor, (terminated, self._ended, ~restarted))
+        flags = map(torch.tensor, (terminated, self._ended, self._succeeded, ~restarted))
         return *(torch.tensor(each, dtype=torch.float32) for each in numbers), *flags
 
     def _move_on(self, percepts: Percepts, restarted: Tensor) -> None:

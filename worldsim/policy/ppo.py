@@ -14,28 +14,31 @@ from torch.nn import functional
 from worldsim.grounding.network import head
 from worldsim.policy.experience import Curves, Explorer, Options, Segment, exploring_spread
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.retries import Retries
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit
 
 LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
-ADVANTAGE_LIMIT = 2.0  # Standard deviations. A learned reward's rare jumps are mostly its errors.
+# Standard deviations. A learned reward's leaps up are mostly its errors, but a fall may be a ruin.
+ADVANTAGE_LIMITS = (-4.0, 2.0)
 
 
 @dataclass(frozen=True)
 class Settings:
     name: str = "PPO"
     segment: int = 24  # Steps of each env between rounds of updates.
-    epochs: int = 6
+    epochs: int = 5
     minibatches: int = 3
-    discount: float = 0.85  # Low, since a steps-to-success reward already looks ahead.
-    trace: float = 0.8
+    discount: float = 0.93  # Low, since a steps-to-success reward already looks ahead.
+    trace: float = 0.75
     clip: float = 0.2
     rate: float = 3e-4
     language_pace: float = 2.0
     baseline: bool = True  # Whether returns are measured against a critic and their own mean.
     critic_pace: float = 6.0  # The critic starts from nothing.
     critic_rounds: int = 2  # Rounds in which only the critic learns.
-    exploration: float = 3.5  # Times the spread that cloning left.
+    exploration: float = 2.5  # Times the spread that cloning left.
     trusted: float = 0.9  # The share of imagined steps, the least uncertain, that count in full.
+    retried: float = 0.6  # The most of the episodes that start as a failed one did.
     anchor: float = 0.01  # On the KL divergence from the policy that RL began with.
 
 
@@ -74,6 +77,16 @@ def trust_in(uncertainty: Tensor, trusted: float) -> Tensor:
     return (uncertainty.quantile(trusted) / uncertainty).square().nan_to_num(1).clamp(max=1)
 
 
+def _against_time(segment: Segment, discount: float) -> Tensor:
+    """The rewards less their mean, so that lingering near the goal is worse than reaching it.
+
+    An ending without success is charged for all the steps that it escapes.
+    """
+    cost = segment.rewards[segment.real].mean().clamp(min=0)
+    escapes = segment.terminated & ~segment.succeeded
+    return segment.rewards - cost * torch.where(escapes, 1 / max(1 - discount, 1e-3), 1)
+
+
 class PPO(nn.Module):
     def __init__(
         self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], settings: Settings, seed: int
@@ -83,7 +96,8 @@ class PPO(nn.Module):
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)
         self._settings, self._spread = settings, exploring_spread(network, settings.exploration)
-        self._explorer = Explorer(network, envs, self._spread, seed)
+        retries = Retries(envs.num_envs, settings.retried, seed)
+        self._explorer = Explorer(network, envs, self._spread, retries)
         self.curves = self._explorer.curves
 
     def improve(
@@ -141,7 +155,7 @@ class PPO(nn.Module):
         settings, real = self._settings, segment.real
         values = self.critic(segment.features)[..., 0] * settings.baseline
         gains = advantages(
-            segment.rewards,
+            _against_time(segment, settings.discount) if settings.baseline else segment.rewards,
             values,
             segment.terminated,
             segment.ended,
@@ -153,4 +167,4 @@ class PPO(nn.Module):
         if not settings.baseline:
             return gains / (gains.std() + 1e-6), returns
         gains = (gains - gains.mean()) / (gains.std() + 1e-6)
-        return gains.clamp(-ADVANTAGE_LIMIT, ADVANTAGE_LIMIT), returns
+        return gains.clamp(*ADVANTAGE_LIMITS), returns
