@@ -10,7 +10,6 @@ RUN pip install --no-cache-dir "/source[ray]"
 
 # These let it run as any user, such as the owner of the mounted credentials.
 ENV HOME=/tmp USER=worldsim
-ENV ORT_DISABLE_TELEMETRY=1
 USER 1000
 WORKDIR /tmp
 EXPOSE 50051

@@ -1,9 +1,13 @@
 """A learned simulator for robot learning. Importing it registers its Gymnasium environments."""
 
 import importlib
+import os
 from typing import Any
 
 import gymnasium
+
+# ONNX Runtime reports to its maker when it is imported, unless it is told not to.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Gymnasium's own checks are off because these envs refuse an early step themselves, as ValueError.
 gymnasium.register(

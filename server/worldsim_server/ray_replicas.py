@@ -48,7 +48,6 @@ class Replica:
         self._stack = contextlib.ExitStack()
         host = ray.util.get_node_ip_address()
         keep_replica_on(host)
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports to its maker otherwise.
         log_to_standard_error()
         try:
             credentials = ServerCredentials.load(recipe.credentials) if recipe.credentials else None

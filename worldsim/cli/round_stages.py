@@ -23,7 +23,8 @@ from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.cloning import clone
 from worldsim.policy.experience import exploring_spread
 from worldsim.policy.network import PolicyNetwork
-from worldsim.policy.policy import load_policy
+from worldsim.policy.own import split_name
+from worldsim.policy.policy import Policy, load_policy
 from worldsim.policy.ppo import METHODS, PPO
 from worldsim.policy.rollouts import record_rollouts
 from worldsim.rewards.learned import LearnedReward
@@ -39,11 +40,14 @@ GRADED = 10  # Recorded rewards with this many values say more than success does
 class Stages:
     def __init__(self, args: Namespace, view: View) -> None:
         self._args, self._view, self._threads = args, view, torch.get_num_threads()
+        self.first_given, self._model = split_name(args.policy) if args.policy else (None, None)
+
+    def _load(self, folder: Path) -> PolicyNetwork:
+        return load_policy(folder, model=self._model).network
 
     def roll_out(self, policy: Path, first: Path, number: int, out: Path) -> None:
-        args, acting = self._args, load_policy(policy)
-        spread = exploring_spread(PolicyNetwork.load(first), ROLLOUT_EXPLORATION).numpy()
-        noise = spread * np.subtract(acting.view.action_high, acting.view.action_low) / 2
+        args, acting = self._args, Policy(self._load(policy))
+        noise = exploring_spread(self._load(first), ROLLOUT_EXPLORATION)
         with ExitStack() as stack:
             envs = [
                 stack.enter_context(closing(make_env(args.env, args.env_kwargs)))
@@ -58,13 +62,11 @@ class Stages:
     ) -> None:
         corpus = load_corpus(data, self._view).labelled()
         network = (
-            PolicyNetwork.load(start)
-            if start
-            else PolicyNetwork(self._view, Senses(choose_vision(corpus)))
+            self._load(start) if start else PolicyNetwork(self._view, Senses(choose_vision(corpus)))
         )
         clone(network, corpus, time.monotonic() + seconds)
         if first:  # The rollouts' own noise would widen exploration with every round.
-            network.log_spread.data.copy_(PolicyNetwork.load(first).log_spread)
+            network.log_spread.data.copy_(self._load(first).log_spread)
         network.save(out)
 
     def refit(
@@ -84,7 +86,7 @@ class Stages:
         corpus = load_corpus(data, self._view)
         recorded = recorded_rewards(data, corpus)
         graded = len(np.unique(recorded[np.isfinite(recorded)])) >= GRADED
-        network, corpus = PolicyNetwork.load(policy), corpus.labelled()
+        network, corpus = self._load(policy), corpus.labelled()
         reward: LearnedReward
         if args.method == "reinforce":
             reward = CopiedStepsReward.of(network)
@@ -98,7 +100,7 @@ class Stages:
         fit_reward(reward, corpus, out / REWARD_FOLDER, out, deadline, recorded=recorded)
 
     def improve(self, policy: Path, world: Path, seconds: float, number: int, out: Path) -> None:
-        args, network, deadline = self._args, PolicyNetwork.load(policy), time.monotonic() + seconds
+        args, network, deadline = self._args, self._load(policy), time.monotonic() + seconds
         how = {"world": world, "max_episode_steps": network.patience()}
         with closing(make_envs(IMAGINED, ENVS, how)) as envs:
             torch.set_num_threads(1)  # Idle threads would spin against the world's.
@@ -115,4 +117,4 @@ def share_successful(rollouts: Path) -> float:
             f"{flags.count(None)} episodes of {rollouts} have no success flag, and a failure must "
             "not be cloned. Add a success.csv, or have the env report `is_success` in its info."
         )
-    return float(np.mean(flags))
+    return flags.count(True) / len(flags)

@@ -22,11 +22,11 @@ LEAST_RL_SHARE = 0.3  # Even if reading the data took longer than the round was 
 
 
 def run(args: Namespace) -> None:
-    view = world_view(args.world)
-    _open(args)
+    make = stages.Stages(args, world_view(args.world))
+    _open(args, locate(make.first_given) if make.first_given else None)
     try:
         with FileLock(args.out / "lock", timeout=0):
-            result = _rounds(args, stages.Stages(args, view))
+            result = _rounds(args, make)
     except Timeout:
         raise ValueError(f"Another command is at work in {args.out}. Wait for it.") from None
     done = len(result["rounds"])
@@ -39,12 +39,12 @@ def run(args: Namespace) -> None:
     report(args, result, text)
 
 
-def _open(args: Namespace) -> None:
+def _open(args: Namespace, policy: Path | None) -> None:
     """Start a new folder, or check that the one there holds the same run."""
     settings = {
         "data": [str(path.resolve()) for path in args.data + args.play],
         "world": str(locate(args.world).resolve()),
-        "policy": args.policy and str(locate(args.policy).resolve()),
+        "policy": policy and str(policy.resolve()),
         **{name: vars(args)[name] for name in ("env", "env_kwargs", "method", "rollouts", "seed")},
     }
     recordings = [str(path.resolve()) for path in args.recordings]
@@ -81,8 +81,8 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
         return out
 
     first = policy = (
-        locate(args.policy)
-        if args.policy
+        locate(make.first_given)
+        if make.first_given
         else stage(0, "policy", partial(make.clone, data, None, None, 2 * CLONING_SHARE * seconds))
     )
     world = locate(args.world)

@@ -43,6 +43,7 @@ def clone(
     lessons = Lessons(network.grounding, corpus, tracks, deadline)
     recorded = actions[lessons.rows]
     network.widen(recorded[lessons.steps_left > 0])
+    network.history[-1]["one_hot"] = _one_hot(recorded[lessons.steps_left > 0])
     targets = network.scale(_chunks(recorded, lessons.steps_left, network))
     batch = BATCH[network.senses.vision]
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
@@ -70,6 +71,11 @@ def clone(
     rate = RATE * network.grounding.pace
     plan = Plan("Cloning", deadline - time.monotonic(), updates, rate, WEIGHT_DECAY)
     return fit(network, [objective], plan, checkpoint)
+
+
+def _one_hot(actions: Tensor) -> bool:
+    binary = ((actions == 0) | (actions == 1)).all()
+    return bool(actions.shape[1] > 1 and binary and (actions.sum(1) == 1).all())
 
 
 def _chunks(actions: Tensor, steps_left: Tensor, network: PolicyNetwork) -> Tensor:

@@ -16,6 +16,7 @@ from torch.nn import functional
 from worldsim.grounding.network import Percepts, Situation
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.policy import as_taken
 from worldsim.policy.retries import Retries
 
 RECENT_EPISODES = 300
@@ -166,7 +167,7 @@ class Explorer:
 
     def _step(self, actions: Tensor) -> tuple[Tensor, ...]:
         observations, rewards, terminated, truncated, infos = self._envs.step(
-            self._network.command(actions)
+            as_taken(self._network.command(actions), self._envs.single_action_space)
         )
         restarted, self._ended = self._ended, terminated | truncated
         if restarted.any():  # Again, since an autoreset does not say which seed it took.

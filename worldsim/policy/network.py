@@ -58,6 +58,11 @@ class PolicyNetwork(GroundedModel):
             )
         return network
 
+    @property
+    def chooses(self) -> bool:
+        """Whether it was cloned from one-hot choices, and so gives only those."""
+        return any(stage.get("one_hot") for stage in self.history)
+
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
         return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))
@@ -109,4 +114,6 @@ class PolicyNetwork(GroundedModel):
 
     def command(self, scaled: Tensor) -> Floats:
         """Actions in the robot's own units, within their bounds."""
+        if self.chooses:
+            return nn.functional.one_hot(scaled.argmax(-1), scaled.shape[-1]).float().numpy()
         return (scaled.detach().clamp(-1, 1) * self._half + self._middle).numpy()

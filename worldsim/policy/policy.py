@@ -30,6 +30,8 @@ class Policy:
             self.view.fps if control_fps is None else control_fps, self.view.fps
         )
         self._divisors = np.where(self.view.relative, self.repeats, 1).astype(np.float32)
+        self._space: spaces.Space[Any] | None = None
+        self.noise = torch.zeros(())  # The spread of what is added to its scaled actions.
         self.reset()
 
     def reset(self) -> None:
@@ -49,21 +51,26 @@ class Policy:
             situation = self.network.grounding(self._watcher.see(observations, starting))
             chunks, logits = self.network(situation)
             likeliest = chunks[torch.arange(len(chunks)), logits.argmax(1)]
+            if self.noise.any():
+                likeliest += self.noise * torch.randn_like(likeliest)
             actions = self.network.command(likeliest) / self._divisors
             self._chunks = np.where(due[:, None, None], actions, self._chunks)
         self._ticks += 1
-        return self._chunks[np.arange(len(ticks)), ticks // self.repeats]
+        return as_taken(self._chunks[np.arange(len(ticks)), ticks // self.repeats], self._space)
 
     def for_env(self, env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> "Policy":
         """This policy at the env's rate. An env with other actions is refused."""
         space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
         dim = len(self._divisors)
+        policy = Policy(self.network, env.metadata.get("render_fps"))
+        if self.network.chooses and isinstance(space, spaces.Discrete) and space.n == dim:
+            policy._space = space
+            return policy
         if not isinstance(space, spaces.Box) or space.shape != (dim,):
             raise ValueError(
-                f"The policy gives {dim} continuous action values, but the env takes {space}. "
+                f"The policy gives {dim} action values, but the env takes {space}. "
                 "Use a policy that was trained for this env."
             )
-        policy = Policy(self.network, env.metadata.get("render_fps"))
         ours = np.array([self.view.action_low, self.view.action_high]) / policy._divisors
         # Bounds taken from recordings never match an env's exactly, but other units hardly overlap.
         shared = np.ptp(ours.clip(space.low, space.high), axis=0) / (np.ptp(ours, axis=0) + 1e-9)
@@ -73,6 +80,11 @@ class Policy:
                 "Use a policy that was trained for this env."
             )
         return policy
+
+
+def as_taken(actions: Floats, space: spaces.Space[Any] | None) -> Any:
+    """A `Discrete` env takes the number of a one-hot choice."""
+    return actions.argmax(-1) + space.start if isinstance(space, spaces.Discrete) else actions
 
 
 def load_policy(

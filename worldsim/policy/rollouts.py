@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Env
 from gymnasium.vector.utils import concatenate, create_empty_array
+from torch import Tensor
 from tqdm import tqdm
 
 from worldsim.data.collect import DEFAULT_STEP_LIMIT, Recording, describe, episode_seed
 from worldsim.data.store import StoreWriter
 from worldsim.policy.policy import Policy
-from worldsim_client.backend import Floats
 
 
 def record_rollouts(
@@ -20,13 +20,14 @@ def record_rollouts(
     envs: Sequence[Env[Any, Any]],
     out: Path,
     episodes: int,
-    noise: Floats,
+    noise: Tensor,
     seed: int,
 ) -> list[bool | None]:
-    """Returns each episode's success. `noise` is added to the actions, in their own units."""
+    """Returns each episode's success. `noise` is a spread, in halves of the actions' range."""
     policy, info = policy.for_env(envs[0]), describe(envs[0], seed, actions=True)
+    policy.noise = noise
     limit, space = info.max_episode_steps or DEFAULT_STEP_LIMIT, envs[0].observation_space
-    batch, rng = create_empty_array(space, len(envs)), np.random.default_rng(seed)
+    batch = create_empty_array(space, len(envs))
     seeds = [episode_seed(seed, position) for position in reversed(range(episodes))]
     playing = [Recording(env, seeds.pop(), limit) for env in envs[:episodes]]
     playing += [playing[0]] * (len(envs) - len(playing))  # Only to fill the batch.
@@ -35,7 +36,7 @@ def record_rollouts(
     with StoreWriter(out, info) as writer, tqdm(desc="Rollouts", total=episodes) as bar:
         while busy:
             observations = concatenate(space, [each.observation for each in playing], batch)
-            actions = rng.normal(policy.act_batch(observations, starting), noise)
+            actions = policy.act_batch(observations, starting)
             starting[:] = False
             for number in busy.copy():
                 if playing[number].step(actions[number]):

@@ -1,11 +1,7 @@
 """A reward that is a Python function of the user's."""
 
-import importlib.util
-import pkgutil
 import reprlib
-import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -84,29 +80,3 @@ class FunctionReward(Reward):
 def _plain(value: Any) -> Any:
     is_scalar = isinstance(value, np.generic | np.ndarray | Tensor) and value.ndim == 0
     return value.item() if is_scalar else value
-
-
-def import_function(name: str) -> RewardFunction:
-    """The function named as `module:function` or `file.py:function`."""
-    source, _, attribute = name.rpartition(":")
-    try:
-        is_file = source.endswith(".py")
-        function = (
-            getattr(_import_file(source), attribute) if is_file else pkgutil.resolve_name(name)
-        )
-    except Exception as error:
-        raise ValueError(
-            f"Cannot import the reward {name}: {type(error).__name__}: {error}. "
-            "Name it as module:function or file.py:function."
-        ) from error
-    if not callable(function):
-        raise ValueError(f"The reward {name} is not a function. Name one.")
-    return function
-
-
-def _import_file(path: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("user_reward", path)
-    assert spec and spec.loader  # Any .py name has both.
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from worldsim.data.view import View
-from worldsim.rewards.function import FunctionReward, RewardFunction, import_function
+from worldsim.rewards.function import FunctionReward, RewardFunction
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.recorded import RecordedReward
 from worldsim.rewards.reward import Reward
 from worldsim.rewards.steps import CopiedStepsReward, StepsReward
 from worldsim.storage import read_manifest, reading
+from worldsim.user_code import import_callable
 
 METHODS: dict[str, type[LearnedReward]] = {
     reward.method: reward for reward in (StepsReward, CopiedStepsReward, RecordedReward)
@@ -24,7 +25,7 @@ def load_reward(name: str | Path | RewardFunction, view: View) -> Reward:
         return FunctionReward(name, view)
     folder = Path(name).expanduser()
     if isinstance(name, str) and ":" in name and not folder.is_dir():
-        return FunctionReward(import_function(name), view)
+        return FunctionReward(import_callable(name, "reward", "function"), view)
     manifest = read_manifest(folder, "reward")
     with reading(folder):
         method = METHODS[manifest["method"]]
