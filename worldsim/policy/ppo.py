@@ -37,7 +37,7 @@ class Settings:
     critic_pace: float = 6.0  # The critic starts from nothing.
     critic_rounds: int = 2  # Rounds in which only the critic learns.
     exploration: float = 2.5  # Times the spread that cloning left.
-    trusted: float = 0.9  # The share of imagined steps, the least uncertain, that count in full.
+    trusted: float = 0.9  # The share of the first steps whose uncertainty is fully trusted.
     retried: float = 0.6  # The most of the episodes that start as a failed one did.
     anchor: float = 0.01  # On the KL divergence from the policy that RL began with.
 
@@ -72,17 +72,12 @@ def advantages(
     return surprises
 
 
-def trust_in(uncertainty: Tensor, trusted: float) -> Tensor:
-    """1 for the `trusted` share of steps. The rest count by the inverse of their variance."""
-    return (uncertainty.quantile(trusted) / uncertainty).square().nan_to_num(1).clamp(max=1)
-
-
-def _against_time(segment: Segment, discount: float) -> Tensor:
+def _against_time(segment: Segment, trust: Tensor, discount: float) -> Tensor:
     """The rewards less their mean, so that lingering near the goal is worse than reaching it.
 
     An ending without success is charged for all the steps that it escapes.
     """
-    cost = segment.rewards[segment.real].mean().clamp(min=0)
+    cost = (trust * segment.rewards)[segment.real].mean().clamp(min=0)
     escapes = segment.terminated & ~segment.succeeded
     return segment.rewards - cost * torch.where(escapes, 1 / max(1 - discount, 1e-3), 1)
 
@@ -99,6 +94,7 @@ class PPO(nn.Module):
         retries = Retries(envs.num_envs, settings.retried, seed)
         self._explorer = Explorer(network, envs, self._spread, retries)
         self.curves = self._explorer.curves
+        self._known: Tensor | None = None
 
     def improve(
         self, deadline: float, updates: int | None = None, checkpoint: Checkpoint | None = None
@@ -153,15 +149,22 @@ class PPO(nn.Module):
     def _credit(self, segment: Segment) -> tuple[Tensor, Tensor]:
         """How good each real step's action was, and its return."""
         settings, real = self._settings, segment.real
+        if self._known is None:  # Set once, or a policy could make the unknown its usual.
+            self._known = segment.uncertainty[real].quantile(settings.trusted)
+        # Past that, steps count by the inverse of their variance.
+        trust = (self._known / segment.uncertainty).square().nan_to_num(1).clamp(max=1)
+        trust = trust if settings.trusted < 1 else torch.ones_like(trust)
         values = self.critic(segment.features)[..., 0] * settings.baseline
         gains = advantages(
-            _against_time(segment, settings.discount) if settings.baseline else segment.rewards,
+            _against_time(segment, trust, settings.discount)
+            if settings.baseline
+            else segment.rewards,
             values,
             segment.terminated,
             segment.ended,
             settings.discount,
             settings.trace,
-            trust_in(segment.uncertainty, settings.trusted),
+            trust,
         )
         returns, gains = (gains + values[:-1])[real], gains[real]
         if not settings.baseline:

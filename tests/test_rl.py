@@ -1,0 +1,120 @@
+"""What RL does with uncertainty, failures, choices and its anchor."""
+
+import time
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from toy_envs import Dot, record
+from toy_tasks import demonstrate, play
+from worldsim.data.collect import FIRST_SEED
+from worldsim.data.corpus import load_corpus
+from worldsim.grounding.lessons import learn_to_see
+from worldsim.policy.cloning import clone
+from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.policy import Policy
+from worldsim.policy.ppo import PPO, REINFORCE, Settings, advantages
+from worldsim.policy.retries import Retries
+
+
+class GoRight(Dot):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(action[0]), *rest
+
+
+class Mirage(Dot):
+    """Going hard to the right pays well, but the env says that it does not know that part."""
+
+    def step(self, action):
+        observation, _, terminated, truncated, _ = super().step(action)
+        unknown = action[0] > 0.7
+        reward, doubt = (20.0, 30.0) if unknown else (-float(action[0]), 1.0)
+        return observation, reward, terminated, truncated, {"uncertainty": doubt}
+
+
+@pytest.fixture(scope="module")
+def improved(tmp_path_factory):
+    """The mean push to the right of an idle policy, after RL."""
+    corpus = load_corpus([record(Dot(), tmp_path_factory.mktemp("rl") / "data", 20)])
+    torch.manual_seed(0)
+    idle = PolicyNetwork(corpus.view)
+    learn_to_see(idle.grounding, corpus, seconds=60)
+    idle.log_spread.data.fill_(-1.7)
+    torch.nn.init.zeros_(idle.embodiment.bias)
+
+    def improve(env, settings, updates=120):
+        torch.manual_seed(0)
+        network = PolicyNetwork(corpus.view)
+        network.load_state_dict(idle.state_dict())
+        envs = gym.vector.SyncVectorEnv([env] * 8)
+        PPO(network, envs, settings, seed=0).improve(time.monotonic() + 600, updates)
+        return np.mean([play(Policy(network), Dot(), seed)[:, 0] for seed in range(4)])
+
+    return improve
+
+
+def test_reinforce_learns(improved):
+    assert improved(GoRight, REINFORCE, updates=75) > 0.3
+
+
+def test_the_anchor_holds_a_policy_near_its_start(improved):
+    free, held = (improved(GoRight, Settings(rate=1e-3, anchor=weight)) for weight in (0, 10))
+    assert abs(held) < 0.15 < 0.3 < free
+
+
+def test_rewards_that_the_world_doubts_are_not_chased(improved):
+    heeding = Settings(rate=1e-3)
+    assert improved(Mirage, heeding) < 0 < improved(Mirage, replace(heeding, trusted=1))
+
+
+def test_a_step_with_no_trust_cuts_off_all_that_follows():
+    rewards, never = torch.tensor([[1.0], [2], [4]]), torch.zeros(3, 1, dtype=torch.bool)
+    trust = torch.tensor([[1.0], [0], [1]])
+    assert advantages(rewards, torch.zeros(4, 1), never, never, 1, 1, trust).T.tolist() == [
+        [1, 0, 4]
+    ]
+
+
+def test_a_failed_start_is_tried_again_but_not_for_ever():
+    retries, one = Retries(1, share=1, seed=0), np.ones(1, bool)
+    seeds = []
+    for _ in range(40):
+        seeds += retries.seeds(one)
+        retries.note(one & (seeds[-1] == seeds[0]))
+    assert seeds.count(seeds[0]) == 1 + 4 + 8 + 8
+    assert len(set(seeds)) == 20 and min(seeds) >= FIRST_SEED
+
+
+def test_a_discrete_env_is_cloned_and_improved(tmp_path):
+    class Keys(Dot):
+        action_space = spaces.Discrete(3, start=-1)
+
+        def __init__(self):
+            super().__init__(with_state=True)
+
+        def motion(self, action):
+            assert self.action_space.contains(action)
+            return np.array([action, 0])
+
+        def expert(self):
+            return 1 if self.place[0] < 8 else -1
+
+    torch.manual_seed(0)
+    corpus = load_corpus([demonstrate(Keys(), tmp_path / "data", 30)])
+    network = PolicyNetwork(corpus.view)
+    clone(network, corpus, time.monotonic() + 600, updates=200)
+    policy, env = Policy(network).for_env(Keys()), Keys()
+    agreed = []
+    for seed in range(20):
+        observation, _ = env.reset(seed=seed)
+        policy.reset()
+        agreed.append(policy.act(observation) == env.expert())
+    assert np.mean(agreed) >= 0.85
+    assert sorted(Policy(network).act(observation)) == [0, 0, 1]  # As a world takes it.
+    ppo = PPO(network, gym.vector.SyncVectorEnv([Keys] * 2), Settings(), seed=0)
+    assert ppo.improve(time.monotonic() + 600, updates=2).steps
