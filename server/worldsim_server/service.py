@@ -106,6 +106,7 @@ class _Stream:
             self._conversing = False
             self._timer.cancel()
             self._conversation.close()
+            del self._conversation  # It refers back here, and a cycle would wait for the collector.
             self._log_end()
         if self._farewell and not self._writing:
             await self.tell(code, self._farewell)
