@@ -1,0 +1,83 @@
+"""True success after rounds with imagination, and after the same rounds of cloning alone."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import kept
+from benchmarks.commands import worldsim
+from benchmarks.table import Table
+from worldsim.audit.metrics import wilson_interval
+from worldsim.cli import recipe
+from worldsim.cli.arguments.common import COUNT, POSITIVE, SEED
+from worldsim.cli.envs import TABLETOP
+
+ROWS = ("BC on the demonstrations", "BC on everything successful", "RL in imagination")
+
+
+def scores(args: argparse.Namespace, seed: int) -> list[dict[str, Any]]:
+    """One for each row."""
+    env = {"env": args.env, "env-kwargs": args.env_kwargs}
+    budget = {name: vars(args)[name] for name in ("rounds", "rollouts", "minutes", "play")}
+    finals = [
+        worldsim(
+            "rounds",
+            args.data,
+            world=args.world,
+            out=args.work / f"{method}-{seed}",
+            method=method,
+            seed=seed,
+            **env,
+            **budget,
+        )["policy"]
+        for method in ("bc", args.method)
+    ]
+    cloned = args.work / f"bc-{seed}" / "round-0" / "policy"
+    results = worldsim("eval", cloned, *finals, episodes=args.episodes, **env)["policies"]
+    (args.work / f"scores-{seed}.json").write_text(json.dumps(results), encoding="utf-8")
+    return [results[str(policy)] for policy in (cloned, *finals)]
+
+
+def row(name: str, seeds: tuple[dict[str, Any], ...]) -> list[str]:
+    success, episodes = np.mean([each["success"] for each in seeds]), seeds[0]["episodes"]
+    # The seeds meet the same episodes, so pooling them would narrow the interval unfairly.
+    low, high = wilson_interval(round(success * episodes), episodes)
+    families = [np.mean([each["by_family"][f] for each in seeds]) for f in seeds[0]["by_family"]]
+    return [
+        name,
+        f"{success:.3f} ({low:.2f} to {high:.2f})",
+        ", ".join(f"{each['success']:.3f}" for each in seeds),
+        f"{np.mean([each['best_reward'] for each in seeds]):.2f}",
+        *(f"{share:.2f}" for share in families),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.rounds", description=__doc__)
+    add = parser.add_argument
+    add("--work", type=Path, default=Path("build/rounds"), help="a run goes on from here")
+    add("--seeds", type=SEED, nargs="+", default=[0, 1, 2])
+    add("--data", type=Path, help="default: the tabletop's 100 demonstrations")
+    add("--world", default="tabletop")
+    add("--env", default=TABLETOP)
+    add("--method", choices=("ppo", "reinforce"), default="ppo")
+    add("--episodes", type=COUNT, default=600)
+    for name, kind in {"env-kwargs": str, "play": Path, "rounds": COUNT, "rollouts": COUNT}.items():
+        add(f"--{name}", type=kind, help="as in `worldsim rounds`")
+    add("--minutes", type=POSITIVE, help="likewise")
+    args = parser.parse_args()
+    args.data = args.data or kept.kept(
+        args.work / "demonstrations", lambda out: recipe.record_demonstrations(out / "data")
+    ).joinpath("data")
+    by_row = list(zip(*(scores(args, seed) for seed in args.seeds), strict=True))
+    header = ["Policy", "Success (95% interval)", "By seed", "Best reward"]
+    rows = [row(name, seeds) for name, seeds in zip(ROWS, by_row, strict=True)]
+    note = f"{args.episodes} unseen episodes of {args.env} for each seed."
+    print(Table("Rounds", [*header, *by_row[0][0]["by_family"]], rows, note).markdown())
+
+
+if __name__ == "__main__":
+    main()
