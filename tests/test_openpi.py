@@ -258,3 +258,8 @@ def test_openpis_own_client_gets_the_policys_actions(url, tmp_path):
     refusal, *found = map(json.loads, printed.splitlines())
     assert "`observation/image`" in refusal
     np.testing.assert_allclose(found, actions, atol=1e-5)
+
+
+def test_a_message_of_countless_tiny_items_is_refused():
+    with pytest.raises(ValueError, match="msgpack"):
+        wire.unpack(wire.pack({"state": [[[]] * 1000] * 1000}))

@@ -1,7 +1,14 @@
-"""What RL does with uncertainty, failures, choices and its anchor."""
+"""What RL does with uncertainty, failures, choices, its anchor and a lost server."""
 
+import os
+import signal
+import socket
+import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -19,6 +26,28 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.policy import Policy
 from worldsim.policy.ppo import PPO, REINFORCE, Settings, advantages
 from worldsim.policy.retries import Retries
+from worldsim.rewards.loading import load_reward
+from worldsim.rewards.wrapper import Rewarded
+
+FAILING_SERVER = """
+import os, signal, sys, time
+from worldsim.simulator.simulator import load_simulator
+from worldsim_server.server import running
+
+engine, steps, last = load_simulator("tabletop"), 0, int(os.environ.get("STEPS", 36 * 64))
+working = engine.step
+
+def step(slots, actions):
+    global steps
+    if last and (steps := steps + len(slots)) > last:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return working(slots, actions)
+
+engine.step = step
+with running(engine, port=int(sys.argv[1])):
+    print(flush=True)
+    time.sleep(600)
+"""
 
 
 class GoRight(Dot):
@@ -118,3 +147,37 @@ def test_a_discrete_env_is_cloned_and_improved(tmp_path):
     assert sorted(Policy(network).act(observation)) == [0, 0, 1]  # As a world takes it.
     ppo = PPO(network, gym.vector.SyncVectorEnv([Keys] * 2), Settings(), seed=0)
     assert ppo.improve(time.monotonic() + 600, updates=2).steps
+
+
+def test_rl_carries_on_across_a_killed_server(cli, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    start = partial(subprocess.Popen, [sys.executable, "-c", FAILING_SERVER, str(port)], stdout=-1)
+    with start() as doomed, ThreadPoolExecutor() as pool:
+        doomed.stdout.readline()
+
+        def replace_it():
+            doomed.wait()
+            return start(env=os.environ | {"STEPS": "0"})
+
+        successor = pool.submit(replace_it)
+        try:
+            where = ["--address", f"127.0.0.1:{port}", "--out", tmp_path / "rl"]
+            result = cli("rl", "tabletop-bc", *where, "--updates", 16, "--json")
+        finally:
+            status = doomed.poll()
+            doomed.kill()
+            with successor.result() as server:
+                server.kill()
+    assert status == -signal.SIGKILL
+    # One segment from each server. The half that the first never finished is not counted.
+    assert 1.8 * 24 * 64 < result["steps"] <= 2 * 24 * 64
+
+
+def test_a_reward_given_to_rl_says_what_succeeds_in_imagination():
+    envs = gym.make_vec("worldsim/Imagined-v0", 2)
+    envs = Rewarded(envs, load_reward(lambda _: (2.0, True), envs.world_spec), judges=True)
+    envs.reset(seed=0)
+    _, rewards, *_, infos = envs.step(np.zeros((2, 2)))
+    assert rewards.tolist() == [2, 2] and infos["is_success"].all()

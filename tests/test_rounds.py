@@ -102,3 +102,9 @@ def test_rollouts_in_a_batch_are_those_of_one_env(tmp_path):
     for alone, together in zip(*recorded, strict=True):
         assert alone.instruction == together.instruction
         np.testing.assert_allclose(alone.actions, together.actions, atol=0.01)
+
+
+def test_a_policy_for_another_world_is_refused_before_any_work(given, refused, tmp_path):
+    out = tmp_path / "out"
+    assert "bc --world" in refused(*given, "--policy", "tabletop-bc", "--out", out)
+    assert not out.exists()

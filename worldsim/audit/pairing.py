@@ -41,7 +41,7 @@ class Imagination:
     @classmethod
     def of(cls, simulator: Simulator) -> Self | None:
         """None for a world without a reward."""
-        return cls(simulator, simulator._reward) if simulator._reward else None
+        return cls(simulator, simulator.reward) if simulator.reward else None
 
     def envs(self, count: int, limit: int) -> "closing[BackendVectorEnv]":
         return closing(

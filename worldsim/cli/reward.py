@@ -33,8 +33,8 @@ def run(args: Namespace) -> None:
         raise ValueError(
             "--policy gives the network. Leave out --method, --vision and the encoder."
         )
-    if policy and view and (policy.view.cameras, policy.view.fps) != (view.cameras, view.fps):
-        raise ValueError("That policy is not at this world's size and rate. Use `bc --world`.")
+    if policy and view:
+        policy.check_fits(view)
     view = policy.view if policy else view
     if args.method == "recorded":
         corpus = read_corpus(args, view)

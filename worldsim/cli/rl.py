@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
                 "Clone it at the env's rate, with `bc --world` or `bc --fps`."
             )
         if reward:
-            envs = Rewarded(envs, reward)
+            envs = Rewarded(envs, reward, judges=not args.env)
         elif args.address:
             envs.reset(seed=args.seed)
             envs.action_space.seed(args.seed)

@@ -31,6 +31,7 @@ from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.recorded import RecordedReward, recorded_rewards
 from worldsim.rewards.steps import CopiedStepsReward, StepsReward
+from worldsim.storage import locate
 
 TRUE_ENVS = 32
 ROLLOUT_EXPLORATION = 2.0  # Times cloning's spread. The reward needs near misses to learn from.
@@ -40,7 +41,13 @@ GRADED = 10  # Recorded rewards with this many values say more than success does
 class Stages:
     def __init__(self, args: Namespace, view: View) -> None:
         self._args, self._view, self._threads = args, view, torch.get_num_threads()
-        self.first_given, self._model = split_name(args.policy) if args.policy else (None, None)
+        name, self._model = split_name(args.policy or "")
+        self.first_given = locate(name) if args.policy else None
+        if self.first_given:
+            network = self._load(self.first_given)
+            network.check_fits(view)
+            if args.method == "reinforce":
+                CopiedStepsReward.of(network)  # Refused now, rather than after the rollouts.
 
     def _load(self, folder: Path) -> PolicyNetwork:
         return load_policy(folder, model=self._model).network

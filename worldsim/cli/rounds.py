@@ -23,9 +23,10 @@ LEAST_RL_SHARE = 0.3  # Even if reading the data took longer than the round was 
 
 def run(args: Namespace) -> None:
     make = stages.Stages(args, world_view(args.world))
-    _open(args, locate(make.first_given) if make.first_given else None)
-    try:
-        with FileLock(args.out / "lock", timeout=0):
+    out = args.out.resolve()
+    try:  # The lock lies beside the folder, which may itself be replaced.
+        with FileLock(out.with_name(f".{out.name}.lock"), timeout=0):
+            _open(args, make.first_given)
             result = _rounds(args, make)
     except Timeout:
         raise ValueError(f"Another command is at work in {args.out}. Wait for it.") from None
@@ -80,10 +81,8 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
             unfinished.rename(out)
         return out
 
-    first = policy = (
-        locate(make.first_given)
-        if make.first_given
-        else stage(0, "policy", partial(make.clone, data, None, None, 2 * CLONING_SHARE * seconds))
+    first = policy = make.first_given or stage(
+        0, "policy", partial(make.clone, data, None, None, 2 * CLONING_SHARE * seconds)
     )
     world = locate(args.world)
     for number in range(1, args.rounds + 1):

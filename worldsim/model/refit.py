@@ -40,7 +40,7 @@ def _error(world: World, corpus: Corpus, tracks: Sequence[Track]) -> float:
     if not horizon:
         return float("nan")
     device = torch.device("cpu")
-    data, rows = Recordings(corpus, device), spread_windows(tracks, horizon, WINDOWS)
+    data, rows = Recordings(corpus, device, tagged=False), spread_windows(tracks, horizon, WINDOWS)
     runner = fastest_runner(world.sampler.dynamics, device)
     (frames,) = replay(world.sampler, data, rows, [horizon], Sampling(), runner=runner)
     return float(

@@ -1,9 +1,12 @@
-"""A new, untrained model that is shaped to its data."""
+"""Shaping a model to its data."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import Any
 
+import numpy as np
 import torch
 
+from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
 from worldsim.model.dynamics import Dynamics
 from worldsim.model.layers import to_picture
@@ -43,6 +46,21 @@ def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) ->
     )
     model.calibrate(view.relative, usual, found.looks, before, after)
     return model
+
+
+def widened(corpus: Corpus, model: Dynamics) -> Corpus:
+    """Let the view's actions, and the states that `model` may predict, reach as far as the data."""
+    view = corpus.view
+    actions = corpus.actions[:, : len(view.action_low)]
+    low = np.fmin(view.action_low, np.fmin.reduce(actions))
+    high = np.fmax(view.action_high, np.fmax.reduce(actions))
+    own = ~np.isnan(actions).all(1)  # Other robots' rows hold zeros for this one's state.
+    model.states.widen(torch.from_numpy(corpus.states[own | np.roll(own, 1), : view.state_dim]))
+    bounds: dict[str, Any] = {
+        "action_low": tuple(low.tolist()),
+        "action_high": tuple(high.tolist()),
+    }
+    return replace(corpus, view=replace(view, **bounds))
 
 
 def _targets(data: Transitions, view: View, rows: torch.Tensor) -> list[list[int]]:

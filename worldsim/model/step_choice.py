@@ -16,8 +16,8 @@ from worldsim.model.replay import predictions, spread_windows
 from worldsim.model.sampler import Sampling, WorldSampler
 from worldsim.model.transitions import Recordings
 
-# Four steps still blend rival outcomes in one sample of seven, which the score hardly sees.
-CANDIDATES = (1, 2, 8, 16)
+# Fewer steps than these still blend rival outcomes, which the score hardly sees.
+SAMPLING_STEPS = (8, 16)
 HORIZON = 3
 WINDOWS, BATCH, SAMPLES = 384, 8, 2
 # What sampling at all must gain, and then each further doubling, as shares of copying's score.
@@ -26,7 +26,7 @@ WORTH_SAMPLING, WORTH_DOUBLING = 0.04, 0.005
 
 def candidates(sampler: WorldSampler) -> tuple[int, ...]:
     """The mean of camera video always blurs, which misleads whatever learned from true frames."""
-    return CANDIDATES[1:] if sampler.dynamics.of_camera_video else CANDIDATES
+    return 2 if sampler.dynamics.of_camera_video else 1, *SAMPLING_STEPS
 
 
 def energy_scores(

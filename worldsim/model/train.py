@@ -21,7 +21,7 @@ from worldsim.model.objective import WorldObjective
 from worldsim.model.presets import DEFAULT_VAE, LATENT_PRESET, LATENT_SIZE, PRESETS
 from worldsim.model.regimes import regime_of
 from worldsim.model.sampler import WorldSampler
-from worldsim.model.shaping import new_dynamics
+from worldsim.model.shaping import new_dynamics, widened
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, candidates, energy_scores
 from worldsim.model.transitions import Transitions
@@ -80,10 +80,14 @@ def train_world(
 
     torch.manual_seed(options.seed)
     mixture = mix(corpus, options.weights, earlier.seen if earlier else frozenset())
-    data = Transitions(_encoded(corpus, vae.to(device)) if vae else corpus, mixture.weights, device)
+    warm = bool(earlier and (not options.resume or earlier.training.warm))
+    encoded = _encoded(corpus, vae.to(device)) if vae else corpus
+    # An earlier world's tags stand for other datasets than these.
+    data = Transitions(encoded, mixture.weights, device, tagged=not warm)
     on_gpu = device.type == "cuda"
     if earlier:
         sampler = earlier.sampler
+        corpus = corpus if options.resume else widened(corpus, sampler.dynamics)
     else:
         preset = PRESETS[options.preset or ("base" if on_gpu else "small")]
         sampler = WorldSampler(new_dynamics(data, corpus.view, preset, bool(vae)), vae or None)
@@ -96,6 +100,7 @@ def train_world(
         options.minutes,
         options.updates,
         options.weights,
+        warm=warm,
     )
     seen = frozenset(t.fingerprint for t in mixture.tracks).union(earlier.seen if earlier else ())
     reward = earlier_folder / REWARD_FOLDER if earlier_folder else None

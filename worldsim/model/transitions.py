@@ -16,7 +16,7 @@ SHORT_PAST_SHARE = 0.25
 class Recordings:
     """A corpus's arrays as tensors. Its states end with a tag for each dataset but the main one."""
 
-    def __init__(self, corpus: Corpus, device: torch.device) -> None:
+    def __init__(self, corpus: Corpus, device: torch.device, tagged: bool = True) -> None:
         if device.type == "cuda" and corpus.frames.nbytes > 0.7 * torch.cuda.mem_get_info()[0]:
             raise ValueError(
                 f"These frames take {corpus.frames.nbytes / 1e9:.0f} GB, too much for this GPU. "
@@ -27,7 +27,8 @@ class Recordings:
             torch.from_numpy(array).to(device) for array in arrays
         )
         self.canvas = self.frames.shape[1], self.frames.shape[2]
-        if others := [n for n in range(corpus.sources[-1] + 1) if n != corpus.main_source]:
+        others = [n for n in range(corpus.sources[-1] + 1) if n != corpus.main_source]
+        if others and tagged:
             tags = sources[:, None] == torch.tensor(others, device=device)
             self.states = torch.cat([self.states, tags], 1)
 
@@ -40,9 +41,11 @@ class Recordings:
 
 
 class Transitions(Recordings):
-    def __init__(self, corpus: Corpus, weights: Floats, device: torch.device) -> None:
+    def __init__(
+        self, corpus: Corpus, weights: Floats, device: torch.device, tagged: bool = True
+    ) -> None:
         """`weights` gives each row's part in training, and is zero for rows that have none."""
-        super().__init__(corpus, device)
+        super().__init__(corpus, device, tagged)
         count = len(self.frames)
         self.weights = torch.from_numpy(weights).to(device)
         self.energy, cells = torch.zeros(2, count, device=device)

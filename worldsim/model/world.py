@@ -31,6 +31,7 @@ class Training:
     done: float = 0.0
     updates: int = 0
     energy_scores: dict[str, float] = field(default_factory=dict)  # By denoising steps.
+    warm: bool = False  # Whether it began from another world.
 
 
 @dataclass

@@ -106,6 +106,7 @@ class _Connection:
                 compression=None,
                 max_size=wire.MAX_MESSAGE_BYTES,
                 ping_interval=None,  # openpi's server answers no ping while its model runs.
+                open_timeout=address.timeout,
                 close_timeout=0.1,
                 proxy=None,
             )

@@ -10,6 +10,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+MAX_ITEMS = 2**18  # A message of tiny items would grow fiftyfold in memory.
 MAX_MESSAGE_BYTES = 64 * 2**20
 
 STATE, PROMPT, ACTIONS = "observation/state", "prompt", "actions"
@@ -28,10 +29,21 @@ def pack(message: Mapping[str, Any]) -> bytes:
 
 
 def unpack(payload: bytes | str) -> dict[str, Any]:
+    room = MAX_ITEMS
+
+    def counted(items: Any) -> Any:
+        nonlocal room
+        if (room := room - 1 - len(items)) < 0:
+            raise ValueError
+        return items
+
     try:
-        # The limits keep a message of tiny items from growing fiftyfold in memory.
         message = msgpack.unpackb(
-            payload, object_hook=_decode_array, max_array_len=2**16, max_map_len=2**10
+            payload,
+            object_hook=lambda fields: _decode_array(counted(fields)),
+            list_hook=counted,
+            max_array_len=2**16,
+            max_map_len=2**10,
         )
     except (ValueError, TypeError, KeyError, OverflowError, SyntaxError):
         message = None

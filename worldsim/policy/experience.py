@@ -1,5 +1,6 @@
 """A policy exploring a vector env as it will act: it draws a mode, and plays that chunk out."""
 
+import logging
 import time
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,8 @@ from worldsim.policy.retries import Retries
 RECENT_EPISODES = 300
 WIDEST = 0.5
 RESTART_SECONDS = 120  # How long a lost server is waited for.
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,9 @@ class Explorer:
                     self._begin()
                 return self._gather(steps)
             except (ConnectionError, TimeoutError):
-                lost_at = lost_at or time.monotonic()
+                if not lost_at:
+                    lost_at = time.monotonic()
+                    _log.warning("The server is lost. Waiting %d s for it.", RESTART_SECONDS)
                 if time.monotonic() - lost_at > RESTART_SECONDS:
                     raise
                 time.sleep(1)

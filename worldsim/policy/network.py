@@ -63,6 +63,17 @@ class PolicyNetwork(GroundedModel):
         """Whether it was cloned from one-hot choices, and so gives only those."""
         return any(stage.get("one_hot") for stage in self.history)
 
+    def check_fits(self, world: View) -> None:
+        ours, theirs = (
+            (dict(view.cameras), view.fps, view.state_dim, view.relative)
+            for view in (self.view, world)
+        )
+        if ours != theirs:
+            raise ValueError(
+                "That policy's cameras, rate, state or actions are not this world's. "
+                "Clone it with `bc --world`."
+            )
+
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
         return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))

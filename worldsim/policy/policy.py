@@ -62,13 +62,14 @@ class Policy:
         """This policy at the env's rate. An env with other actions is refused."""
         space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
         dim = len(self._divisors)
+        kind = "one-hot" if self.network.chooses else "continuous"
         policy = Policy(self.network, env.metadata.get("render_fps"))
         if self.network.chooses and isinstance(space, spaces.Discrete) and space.n == dim:
             policy._space = space
             return policy
         if not isinstance(space, spaces.Box) or space.shape != (dim,):
             raise ValueError(
-                f"The policy gives {dim} action values, but the env takes {space}. "
+                f"The policy gives {dim} {kind} action values, but the env takes {space}. "
                 "Use a policy that was trained for this env."
             )
         ours = np.array([self.view.action_low, self.view.action_high]) / policy._divisors

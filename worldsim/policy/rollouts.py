@@ -27,7 +27,7 @@ def record_rollouts(
     policy, info = policy.for_env(envs[0]), describe(envs[0], seed, actions=True)
     policy.noise = noise
     limit, space = info.max_episode_steps or DEFAULT_STEP_LIMIT, envs[0].observation_space
-    batch = create_empty_array(space, len(envs))
+    batch: Any = create_empty_array(space, len(envs))
     seeds = [episode_seed(seed, position) for position in reversed(range(episodes))]
     playing = [Recording(env, seeds.pop(), limit) for env in envs[:episodes]]
     playing += [playing[0]] * (len(envs) - len(playing))  # Only to fill the batch.

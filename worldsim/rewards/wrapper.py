@@ -15,9 +15,10 @@ from worldsim.rewards.reward import Reward
 class Rewarded(VectorWrapper):
     """For a vector env with next-step autoreset. Its episodes still end when it says so."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], reward: Reward) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], reward: Reward, judges: bool = False) -> None:
+        """If it `judges`, `is_success` is the reward's opinion too."""
         super().__init__(env)
-        self._reward = reward
+        self._reward, self._judges = reward, judges
         self._memories = torch.zeros(self.num_envs, reward.memory_width)
         self._ended = np.zeros(self.num_envs, np.bool_)
 
@@ -34,10 +35,12 @@ class Rewarded(VectorWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, _, terminated, truncated, infos = self.env.step(actions)
         frames, states, instructions = read_batch(observations, self._reward.view, self.num_envs)
-        rewards, _, self._memories = self._reward.step(self._memories, frames, states)
+        rewards, success, self._memories = self._reward.step(self._memories, frames, states)
         restarted, self._ended = self._ended, terminated | truncated
         if restarted.any():
             self._begin(restarted, frames, states, instructions)
+        if self._judges:
+            infos["is_success"] = success.numpy() & ~restarted
         return observations, rewards.numpy() * ~restarted, terminated, truncated, infos
 
     def _begin(

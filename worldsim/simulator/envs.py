@@ -1,6 +1,8 @@
 """The envs behind `worldsim/Imagined-v0`, which run a world in this process."""
 
+import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from worldsim_client.env import BackendEnv
 from worldsim_client.vector import BackendVectorEnv
 
 NamedReward = str | Path | Callable[[dict[str, Any]], Any] | None
+_first_process = cache(os.getpid)  # The one that first loaded a world. A fork inherits this.
 
 
 class ImaginedEnv(BackendEnv):
@@ -55,6 +58,11 @@ class ImaginedVectorEnv(BackendVectorEnv):
 def _load_engine(
     world: str | Path, steps: int | None, guidance: float, device: str | None, reward: NamedReward
 ) -> Engine:
+    if _first_process() != os.getpid():
+        raise RuntimeError(
+            "A world can hang in a process forked after one was used. Use gymnasium.make_vec's "
+            "default mode, which batches, or start processes with context='spawn'."
+        )
     # Imported late, so that a mistaken keyword is reported without waiting for the model's stack.
     from worldsim.simulator.simulator import load_simulator
 

@@ -44,7 +44,7 @@ class Simulator:
     ) -> None:
         self.spec = world.view
         self.world, self.sampling, self._device = world, sampling, device
-        self._reward = reward
+        self.reward = reward
         if reward:
             reward.serve_on(device)
         self.runner = fastest_runner(world.sampler.dynamics, device)
@@ -68,7 +68,7 @@ class Simulator:
         spec, sampler = self.spec, self.world.sampler
         layout = list(spec.cameras.items()), spec.action_low, spec.action_high, self.state_bytes
         digest = hashlib.sha256(repr(layout).encode())
-        for part in (sampler.dynamics, sampler.vae, self._reward):
+        for part in (sampler.dynamics, sampler.vae, self.reward):
             if isinstance(part, nn.Module):
                 for _, weights in sorted(part.state_dict().items()):
                     digest.update(weights.cpu().flatten().view(torch.uint8).numpy().data)
@@ -135,9 +135,9 @@ class Simulator:
         )
         device, state = self._device, self._slots
         slots, context = torch.tensor(numbers, device=device), context.to(device)
-        if self._reward:
+        if self.reward:
             first = torch.from_numpy(np.stack(firsts)).to(device)
-            state.memories[slots] = self._reward.begin(
+            state.memories[slots] = self.reward.begin(
                 instructions, first, context.frames[:, -1], context.states[:, -1]
             )
         state.remember(slots, self.world.sampler.encode(context))
@@ -179,16 +179,16 @@ class Simulator:
         state.keys[slots] = next_keys(keys)
         frames = self.world.sampler.decode(prediction.frames, canvas_shape(self.spec.cameras))
         outputs = frames, prediction.states, prediction.uncertainty
-        if self._reward and self._reward.on_host:
+        if self.reward and self.reward.on_host:
             return outputs
         return *outputs, *self._judge(slots, frames, prediction.states)
 
     def _judge(self, slots: Tensor, frames: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
-        if self._reward is None:
+        if self.reward is None:
             nothing = torch.zeros_like(slots, dtype=torch.float32)
             return nothing, nothing.bool()
         memories = self._slots.memories
-        rewards, success, memories[slots] = self._reward.step(memories[slots], frames, states)
+        rewards, success, memories[slots] = self.reward.step(memories[slots], frames, states)
         return rewards, success
 
     def _observations(self, canvases: Pixels, states: Floats) -> Observations:

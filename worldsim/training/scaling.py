@@ -28,6 +28,11 @@ class Scaler(nn.Module):
             floor = floor.maximum(0.01 * spread.median()).clamp(min=1e-6)
             self.statistics.copy_(torch.stack([mean, spread.maximum(floor), lowest, highest]))
 
+    def widen(self, values: Tensor) -> None:
+        """Take these values of the first columns into the range, and keep the scale."""
+        ends = self.statistics[2:, : values.shape[1]]
+        ends.copy_(torch.stack(torch.cat([ends, values]).aminmax(dim=0)))
+
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.statistics[0]) / self.statistics[1]).clamp(-CLIP, CLIP)
 
