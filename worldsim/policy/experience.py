@@ -99,12 +99,11 @@ class Explorer:
         self,
         network: PolicyNetwork,
         envs: VectorEnv[Any, Any, Any],
-        spread: Tensor,
         retries: Retries,
     ) -> None:
         if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
             raise ValueError("RL needs a vector env with next-step autoreset, the default.")
-        self._network, self._envs, self._spread, self._retries = network, envs, spread, retries
+        self._network, self._envs, self._retries = network, envs, retries
         self.curves = Curves()
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
         self._begin()
@@ -125,14 +124,14 @@ class Explorer:
         options = None if starting.all() else {"reset_mask": starting.copy()}
         return self._envs.reset(seed=seeds, options=options)[0]
 
-    def gather(self, steps: int) -> Segment:
+    def gather(self, steps: int, spread: Tensor) -> Segment:
         """If the server is lost, so are its episodes: none of them is learned from as if ended."""
         lost_at = None
         while True:
             try:
                 if lost_at:
                     self._begin()
-                return self._gather(steps)
+                return self._gather(steps, spread)
             except (ConnectionError, TimeoutError):
                 if not lost_at:
                     lost_at = time.monotonic()
@@ -142,7 +141,7 @@ class Explorer:
                 time.sleep(1)
 
     @torch.no_grad()
-    def _gather(self, count: int) -> Segment:
+    def _gather(self, count: int, spread: Tensor) -> Segment:
         seen, features, steps = [], [], []
         for _ in range(count):
             seen.append(self._now)
@@ -151,8 +150,8 @@ class Explorer:
                 drawn = Categorical(logits=options.logits).sample()
                 self._modes = drawn.where(options.choosing, self._modes)
             means = options.mean(self._modes)
-            actions = means + self._spread * torch.randn_like(means)
-            densities = options.log_density(self._modes, actions, self._spread)
+            actions = means + spread * torch.randn_like(means)
+            densities = options.log_density(self._modes, actions, spread)
             features.append(options.situation.features)
             steps.append((self._modes, actions, densities, *self._step(actions)))
         features.append(self._network.grounding(self._now.percepts).features)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
@@ -11,6 +12,8 @@ from worldsim.data.view import View
 from worldsim.grounding.backbone import BackboneGrounding
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import BUILT_IN, GroundedModel, Senses
+from worldsim.policy.card import policy_card
+from worldsim.storage import atomic_file
 from worldsim_client.backend import Floats
 
 STATE_GAIN = 0.3
@@ -62,6 +65,11 @@ class PolicyNetwork(GroundedModel):
     def chooses(self) -> bool:
         """Whether it was cloned from one-hot choices, and so gives only those."""
         return any(stage.get("one_hot") for stage in self.history)
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        with atomic_file(folder / "README.md") as staged:
+            staged.write_text(policy_card(self.view, self.history), encoding="utf-8")
 
     def check_fits(self, world: View) -> None:
         ours, theirs = (

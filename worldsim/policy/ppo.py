@@ -15,11 +15,14 @@ from worldsim.grounding.network import head
 from worldsim.policy.experience import Curves, Explorer, Options, Segment, exploring_spread
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.retries import Retries
-from worldsim.training.loop import Checkpoint, Losses, Plan, fit
+from worldsim.training.loop import Checkpoint, Losses, Plan, fit, share_done
 
 LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
 # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall may be a ruin.
 ADVANTAGE_LIMITS = (-4.0, 2.0)
+# Exploration narrows to this share, by this part of the run. Otherwise a policy learns to stop
+# short and let the noise finish the task, and stalls when it acts without any.
+NARROWEST, NARROW_BY = 0.3, 0.55
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class PPO(nn.Module):
         self.reference = copy.deepcopy(network).requires_grad_(False)
         self._settings, self._spread = settings, exploring_spread(network, settings.exploration)
         retries = Retries(envs.num_envs, settings.retried, seed)
-        self._explorer = Explorer(network, envs, self._spread, retries)
+        self._explorer = Explorer(network, envs, retries)
         self.curves = self._explorer.curves
         self._known: Tensor | None = None
 
@@ -100,7 +103,7 @@ class PPO(nn.Module):
         self, deadline: float, updates: int | None = None, checkpoint: Checkpoint | None = None
     ) -> Curves:
         """Train the policy in place, until `deadline` on the monotonic clock at the latest."""
-        settings, losses = self._settings, self._updates()
+        settings = self._settings
         paces = {
             self.network.grounding.language: settings.language_pace,
             self.critic: settings.critic_pace,
@@ -114,15 +117,19 @@ class PPO(nn.Module):
             paces=paces,
             muon=False,  # It would amplify the noise in these gradients.
         )
+        losses = self._updates(plan)
         fit(self, [lambda: next(losses)], plan, checkpoint)
         self.network.history.append({"stage": settings.name.lower(), "steps": self.curves.steps})
         return self.curves
 
-    def _updates(self) -> Iterator[Losses]:
+    def _updates(self, plan: Plan) -> Iterator[Losses]:
         self.eval()  # Dropout would make the policy that learns differ from the one that acted.
-        settings, rounds = self._settings, 0
+        settings, rounds, started = self._settings, 0, time.monotonic()
         while True:
-            segment, rounds = self._explorer.gather(settings.segment), rounds + 1
+            updates = rounds * settings.epochs * settings.minibatches
+            done = share_done(plan, updates, time.monotonic() - started)
+            spread = self._spread * max(NARROWEST, 1 - done / NARROW_BY * (1 - NARROWEST))
+            segment, rounds = self._explorer.gather(settings.segment, spread), rounds + 1
             real = segment.real
             moments, modes = segment.moments[real.flatten()], segment.modes[real]
             actions, old_densities = segment.actions[real], segment.log_densities[real]
@@ -132,7 +139,7 @@ class PPO(nn.Module):
             for _ in range(settings.epochs):
                 for picks in torch.randperm(len(modes)).chunk(settings.minibatches):
                     options = Options.of(self.network, moments[picks])
-                    densities = options.log_density(modes[picks], actions[picks], self._spread)
+                    densities = options.log_density(modes[picks], actions[picks], spread)
                     ratio = (densities - old_densities[picks]).clamp(max=LOG_RATIO_LIMIT).exp()
                     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
                     loss = -torch.minimum(ratio * gains[picks], clipped * gains[picks]).mean()

@@ -127,7 +127,7 @@ def fit(
                 for name, value in zip(losses, values, strict=True):
                     recent[name].append(value)
                 progress.updates += 1
-                progress.done = _done(plan, progress.updates, now)
+                progress.done = share_done(plan, progress.updates, now)
                 if now - reported > REPORT_SECONDS or progress.done == 1:
                     means = {name: sum(each) / len(each) for name, each in recent.items()}
                     accelerator.log(means, progress.updates)
@@ -149,7 +149,7 @@ def fit(
     return progress
 
 
-def _done(plan: Plan, updates: int, seconds: float) -> float:
+def share_done(plan: Plan, updates: int, seconds: float) -> float:
     by_time = plan.start.done + (1 - plan.start.done) * seconds / max(plan.seconds, 1e-9)
     return min(1.0, max(by_time, updates / (plan.updates or math.inf)))
 
