@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from pathlib import Path
 from typing import Any, Self, cast
 
 import torch
