@@ -46,7 +46,7 @@ def test_things_are_placed_to_a_twentieth_of_a_pixel(play, scenery):
         frames = [-0.8 * f.flip(1) for f in frames]
     found, usual = found_in(*frames, actions)
     assert len(found.looks) == 5
-    glimpses, middles = take(frames[0], usual, found.looks, found.glimpse)
+    glimpses, middles = take(frames[0], usual, found.looks, found.shading, found.glimpse)
     read = torch.view_as_complex(middles + centres(glimpses) + 0.5).numpy()
     errors = np.abs(read[:, :, None] - np.array(places)[:, None]).min(2)
     assert np.median(errors) < (0.15 if scenery == "patterned" else 0.05)

@@ -14,6 +14,7 @@ from worldsim.data.cache import Shapes, Write, cached
 from worldsim.data.cache_decoding import Decoded, decode, joined_frames
 from worldsim.data.episodes import Cameras, Dataset, DatasetInfo, Episode
 from worldsim.data.formats import open_dataset
+from worldsim.data.observations import UNNAMED_CAMERA
 from worldsim.data.view import View, rate_ratio, same_proportions, scaled_cameras
 from worldsim_client.backend import Floats, Indices, Pixels
 
@@ -81,8 +82,12 @@ class _Robot(NamedTuple):
     state_dim: int
 
     def recorded(self, info: DatasetInfo) -> bool:
+        theirs = info.cameras
+        # An env's only camera has no name of its own, so it stands for any other lone camera.
+        if len(theirs) == len(self.cameras) == 1 and UNNAMED_CAMERA in {*theirs, *self.cameras}:
+            theirs = dict(zip(self.cameras, theirs.values(), strict=True))
         has_cameras = all(
-            name in info.cameras and same_proportions(info.cameras[name], shape)
+            name in theirs and same_proportions(theirs[name], shape)
             for name, shape in self.cameras.items()
         )
         has_sizes = info.action_dim in (0, self.action_dim) and info.state_dim == self.state_dim

@@ -42,16 +42,11 @@ class PartsGrounding(Grounding):
     def read(self, tokens: Tensor) -> Tensor:
         return self.language(tokens, self.parts.mobility > 0)
 
-    def robot(self) -> Tensor:
-        """Weights on the parts. The robot is whatever moves most."""
-        mobility = self.parts.mobility
-        return (20 * mobility / (mobility.max() + 1e-9)).softmax(0)
-
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         subjects, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
         places = parts[..., :2]
         roles = torch.stack(
-            [subjects, references, self.robot().to(subjects).expand_as(subjects)], 1
+            [subjects, references, self.parts.robot().to(subjects).expand_as(subjects)], 1
         )
         subject, reference, robot = (roles @ places).unbind(1)
         subject_start, reference_start, _ = (roles @ first[..., :2]).unbind(1)
@@ -61,8 +56,8 @@ class PartsGrounding(Grounding):
 
         # Close to the goal its direction swings wildly, and that gradient would drown all others.
         way = goal - subject
-        way = way.detach().lerp(way, (_length(way.detach()) / (1.5 * NEAR)).clamp(max=1))
-        forward = way / _length(way)
+        way = way.detach().lerp(way, (length(way.detach()) / (1.5 * NEAR)).clamp(max=1))
+        forward = way / length(way)
         sideways = torch.stack([-forward[:, 1], forward[:, 0]], 1)
         # Mirrored scenes are the same problem, so sideways is always towards the robot.
         side = ((robot - subject) * sideways).sum(1, keepdim=True) / NEAR
@@ -72,13 +67,13 @@ class PartsGrounding(Grounding):
         ends = torch.stack([robot, goal, reference, subject_start, reference_start], 1)
         origins = torch.stack([subject, subject, subject, subject, reference], 1)
         relations = (ends - origins) @ axes.transpose(1, 2) / NEAR
-        lengths = _length((ends - origins) / NEAR)
+        lengths = length((ends - origins) / NEAR)
         local = torch.cat(
             [relations / (1 + lengths), (2 * lengths - 2).tanh(), lengths / 2, (-lengths).exp()], 2
         )
 
         from_subject, from_robot = ((places - end[:, None]) / NEAR for end in (subject, robot))
-        gaps = torch.cat([_length(from_subject), _length(from_robot)], 2)
+        gaps = torch.cat([length(from_subject), length(from_robot)], 2)
         bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
         nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
         seen = [from_subject @ axes.transpose(1, 2), from_robot @ axes.transpose(1, 2), gaps]
@@ -90,5 +85,5 @@ class PartsGrounding(Grounding):
         return Situation(torch.cat(features, 1), Aim(axes, subjects, goal))
 
 
-def _length(vectors: Tensor) -> Tensor:
+def length(vectors: Tensor) -> Tensor:
     return (vectors.square().sum(-1, keepdim=True) + 1e-4).sqrt()

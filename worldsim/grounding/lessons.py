@@ -12,7 +12,8 @@ from worldsim.data.corpus import Corpus, Track, window_rows
 from worldsim.data.view import split_canvas
 from worldsim.grounding.geometry import NEAR
 from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation
-from worldsim.grounding.parts import Parts, is_flat
+from worldsim.grounding.parts import Parts, Places, is_flat
+from worldsim.grounding.poses import Poses
 from worldsim.grounding.stored import Vision
 
 JITTER = 0.008  # Added to the places of parts in training: a quarter of a pixel in 64.
@@ -26,7 +27,13 @@ def choose_vision(corpus: Corpus) -> Vision:
     first, *others = split_canvas(
         corpus.frames[rows[:: len(rows) // 32 + 1]], corpus.view.cameras
     ).values()
-    return "parts" if not others and is_flat(torch.from_numpy(first)) else "keypoints"
+    if others or not is_flat(torch.from_numpy(first)):
+        return "keypoints"
+    return "poses" if _one_task(corpus) and Poses(*corpus.frames.shape[1:3]).find(corpus) else "parts"
+
+
+def _one_task(corpus: Corpus) -> bool:
+    return len({track.instruction for track in corpus.tracks} - {""}) <= 1
 
 
 def learn_to_see(grounding: Grounding, corpus: Corpus, seconds: float) -> None:
@@ -34,6 +41,13 @@ def learn_to_see(grounding: Grounding, corpus: Corpus, seconds: float) -> None:
     if isinstance(grounding.parts, Parts):
         rows = torch.from_numpy(window_rows(corpus.tracks))
         grounding.parts.learn(torch.from_numpy(corpus.frames), rows, seconds)
+    elif isinstance(poses := grounding.parts, Poses) and not (
+        _one_task(corpus) and poses.find(corpus)
+    ):
+        raise ValueError(
+            "`poses` needs a single task, with a flat-coloured robot and a thing that points "
+            "somewhere. Leave out --vision."
+        )
 
 
 class Lessons:
@@ -63,12 +77,12 @@ class Lessons:
         self._tokens = grounding.tokenise(self._texts)
         self._sentence = torch.tensor([numbers[t.instruction] for t in tracks])[self.track]
         slow = isinstance(vision, Eyes) and vision.slow
-        self._kept = slow or isinstance(vision, Parts)  # They are fixed, so they are found once.
+        self._kept = slow or isinstance(vision, Places)  # They are fixed, so they are found once.
         if self._kept:
             self._parts = self._see_all(deadline if slow else math.inf)
         else:
             vision.requires_grad_(True)
-        if isinstance(vision, Parts):
+        if isinstance(vision, Places):
             mobility = vision.mobility
             self._movable = (mobility > 0) & (mobility < ROBOT_MOBILITY * mobility.max())
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from worldsim.grounding.keypoints import Keypoints
-from worldsim.grounding.parts import Parts
+from worldsim.grounding.parts import Places
 from worldsim.training.scaling import Scaler
 
 WIDTH = 128
@@ -48,7 +48,7 @@ class Eyes(nn.Module):
 
 
 class Grounding(nn.Module, ABC):
-    parts: Parts | Keypoints | Eyes  # The vision, from uint8 canvases.
+    parts: Places | Keypoints | Eyes  # The vision, from uint8 canvases.
     language: nn.Module
     states: Scaler
     width: int

@@ -21,12 +21,31 @@ SAMPLE_FRAMES, BATCH, UPDATES = 1024, 12, 400
 PLAIN_GROUND, FLAT_COLOURS = 0.7, 0.5  # Shares of all pixels, and of those off the ground.
 
 
-class Parts(nn.Module):
+class Places(nn.Module):
+    """Vision that stays fixed once it has found the parts, whose first features are x, y, size."""
+
     shape = (PARTS, PART_FEATURES)
+    mobility: Tensor  # How far each part usually moves in a step; zero for an unused one.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mobility", torch.zeros(PARTS))
+
+    def measure_mobility(self, frames: Tensor, rows: Tensor) -> None:
+        before, after = self(frames[rows]), self(frames[rows + 1])
+        visible = (before[..., 2] > 0.1) & (after[..., 2] > 0.1)
+        moves = ((after - before)[..., :2].norm(dim=2) * visible).mean(0) + 1e-6
+        self.mobility.copy_(moves * (visible.float().mean(0) > 0.5))
+
+    def robot(self) -> Tensor:
+        """Weights on the parts. The robot is whatever moves most."""
+        return (20 * self.mobility / (self.mobility.max() + 1e-9)).softmax(0)
+
+
+class Parts(Places):
     background: Tensor
     basis: Tensor
     spare: Tensor
-    mobility: Tensor  # How far each part usually moves in a step; zero for an unused one.
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -35,7 +54,6 @@ class Parts(nn.Module):
         self.assign = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, PARTS + 1))
         self.register_buffer("spare", torch.zeros(PARTS + 1))  # Shuts off parts with no colour.
         self.register_buffer("background", torch.zeros(rows * columns, 3))
-        self.register_buffer("mobility", torch.zeros(PARTS))
         axes = [(2 * torch.arange(n) + 1 - n) / max(rows, columns) for n in (rows, columns)]
         y, x = (grid.flatten() for grid in torch.meshgrid(axes, indexing="ij"))
         basis = torch.stack([torch.ones_like(x), x, y, x * x, y * y, x * y], 1)
@@ -100,10 +118,7 @@ class Parts(nn.Module):
 
         fit(self, [objective], Plan("Vision", seconds, UPDATES, rate=0.06, weight_decay=0))
         self.requires_grad_(False)
-        before, after = self(frames[rows]), self(frames[rows + 1])
-        visible = (before[..., 2] > 0.1) & (after[..., 2] > 0.1)
-        moves = ((after - before)[..., :2].norm(dim=2) * visible).mean(0) + 1e-6
-        self.mobility.copy_(moves * (visible.float().mean(0) > 0.5))
+        self.measure_mobility(frames, rows)
 
 
 def is_flat(frames: Tensor) -> bool:

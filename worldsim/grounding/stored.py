@@ -11,6 +11,7 @@ from worldsim.data.view import View
 from worldsim.grounding.attention import KeypointGrounding
 from worldsim.grounding.backbone import LAYERS
 from worldsim.grounding.geometry import PartsGrounding
+from worldsim.grounding.headings import HeadingsGrounding
 from worldsim.grounding.network import Grounding
 from worldsim.grounding.vlm import load_vlm
 from worldsim.grounding.words import load_encoder
@@ -19,7 +20,7 @@ from worldsim.storage import atomic_folder, locate, read_manifest, reading, writ
 WEIGHTS = "weights.safetensors"
 
 # Only policies have the last three: a frozen backbone, one with adapters, and a user's module.
-Vision = Literal["parts", "keypoints", "backbone", "lora", "own"]
+Vision = Literal["parts", "poses", "keypoints", "backbone", "lora", "own"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,15 @@ class GroundedModel(nn.Module):
     def __init__(self, view: View, senses: Senses, grounding: Grounding | None = None) -> None:
         super().__init__()
         self.view, self.senses = view, senses
-        self.grounding: Grounding = grounding or (
-            PartsGrounding(view, senses.text_encoder, self.takes_sides)
-            if senses.vision == "parts"
-            else KeypointGrounding(view, senses.text_encoder)
-        )
+        self.grounding: Grounding = grounding or self._built_in()
         self.history: list[dict[str, Any]] = []  # What each stage of its training was given.
+
+    def _built_in(self) -> Grounding:
+        if self.senses.vision == "parts":
+            return PartsGrounding(self.view, self.senses.text_encoder, self.takes_sides)
+        if self.senses.vision == "poses":
+            return HeadingsGrounding(self.view)
+        return KeypointGrounding(self.view, self.senses.text_encoder)
 
     def layout(self) -> dict[str, Any]:
         """The constructor's further arguments."""

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from worldsim.model.context import Context
 from worldsim.model.networks import PLACE_CHANNELS, Denoiser, Scout
+from worldsim.model.things.discovery import Discovery
 from worldsim.model.things.networks import Things
 from worldsim.training.scaling import Scaler, ridge
 from worldsim_client.backend import HISTORY
@@ -105,7 +106,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         self,
         relative: Sequence[bool],
         usual: Tensor,
-        looks: Tensor,
+        found: Discovery,
         before: Context,
         after: Context,
     ) -> None:
@@ -128,7 +129,8 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.place.copy_(place.permute(1, 2, 0))
         if things := self.survey.things:
             things.usual.copy_(usual)
-            things.looks.copy_(looks)
+            things.looks.copy_(found.looks)
+            things.shading.copy_(found.shading)
 
     def control(self, context: Context) -> Tensor:
         """Actions and state as one vector, motions first."""

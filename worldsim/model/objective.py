@@ -21,13 +21,13 @@ from worldsim.model.windows import cells_to_pixels, cut_history
 from worldsim.training.loop import Losses
 
 Update = Callable[[], Losses]
-CYCLE = 12
+CYCLE, THING_TURNS = 12, 8
 GROSS_ERROR = 96  # Grey levels.
 WINDOW_SIZES = (16, 24, 32, 40, 56, 80, 112)
 
 
 class WorldObjective:
-    def __init__(self, model: Dynamics, data: Transitions, most_glimpsed: int) -> None:
+    def __init__(self, model: Dynamics, data: Transitions, most_glimpsed: float) -> None:
         self._model, self._data, self._regime = model, data, regime_of(data)
         self._batches = batches = Batches(data, self._regime)
         self._interest = data.weights * batches.interest
@@ -59,7 +59,7 @@ class WorldObjective:
             for n in set(picks)
         }
         # Contact between things takes the longest to learn, so it gets updates of its own.
-        between = [self._things] * 2 * (self._model.config.things - 1) if self._things else []
+        between = [self._things] * THING_TURNS * (self._model.config.things > 1) if self._things else []
         return [u for turn in range(CYCLE) for u in (updates[picks[turn * 5 % CYCLE]], *between)]
 
     def _losses(self, shape: tuple[int, int], fits: Tensor, evenly: Tensor) -> Losses:

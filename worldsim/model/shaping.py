@@ -12,10 +12,10 @@ from worldsim.model.dynamics import Dynamics
 from worldsim.model.layers import to_picture
 from worldsim.model.presets import Preset
 from worldsim.model.regimes import SPARSE, regime_of
-from worldsim.model.things.discovery import NOTHING, discover
+from worldsim.model.things.discovery import NOTHING, SAMPLE_PIXELS, discover
 from worldsim.model.transitions import Transitions
 
-FRAME_PIXELS, SCALE_ROWS = 2**20, 100_000  # The sizes of the samples.
+SCALE_ROWS = 100_000  # The size of the sample.
 
 
 def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) -> Dynamics:
@@ -24,7 +24,7 @@ def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) ->
     def sample(count: int) -> torch.Tensor:
         return rows[:: -(-len(rows) // count)]
 
-    shown = sample(max(32, FRAME_PIXELS // (data.canvas[0] * data.canvas[1])))
+    shown = sample(max(32, SAMPLE_PIXELS // (data.canvas[0] * data.canvas[1])))
     pictures, following = (to_picture(data.frames[shown + step].cpu()) for step in (0, 1))
     usual = pictures.median(0, keepdim=True).values
     acted, found = data.actions[shown].cpu(), NOTHING
@@ -44,7 +44,7 @@ def new_dynamics(data: Transitions, view: View, preset: Preset, latent: bool) ->
     before, after = (
         data.context(sample(SCALE_ROWS) + step, frames=False).to(usual.device) for step in (0, 1)
     )
-    model.calibrate(view.relative, usual, found.looks, before, after)
+    model.calibrate(view.relative, usual, found, before, after)
     return model
 
 

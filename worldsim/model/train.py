@@ -33,7 +33,7 @@ from worldsim.training.processes import join
 
 DEFAULT_MINUTES = 30.0
 GPU_RATE, CPU_RATE, THINGS_PACE = 1.2e-3, 3e-3, 1.7
-GLIMPSED_A_MINUTE, MOST_GLIMPSED = 20_000, 500_000  # Transitions, for the things to learn from.
+GLIMPSED_A_MINUTE, MOST_GLIMPSED = 25e6, 6e8  # Pixels, for the things to learn from.
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def train_world(
 
     torch.manual_seed(options.seed + 1 + process.process_index)
     minutes = options.minutes or math.inf
-    objective = WorldObjective(model, data, int(min(GLIMPSED_A_MINUTE * minutes, MOST_GLIMPSED)))
+    objective = WorldObjective(model, data, min(GLIMPSED_A_MINUTE * minutes, MOST_GLIMPSED))
     budget = 60 * minutes * (1 - start.done)
     choosing = min(0.05 * budget, 5 if on_gpu else 20)
     # TensorBoard keeps its file open, so that cannot lie in a folder that checkpoints replace.

@@ -13,7 +13,7 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 # The more that is learned of a frame, the more it costs.
-BATCH = {"parts": 256, "keypoints": 64, "own": 64, "backbone": 64, "lora": 16}
+BATCH = {"parts": 256, "poses": 256, "keypoints": 64, "own": 64, "backbone": 64, "lora": 16}
 PASSES = 135  # Over the frames. With many more, a few episodes are learned by heart.
 UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1

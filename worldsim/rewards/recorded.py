@@ -22,7 +22,7 @@ from worldsim.training.scaling import Scaler
 from worldsim_client.backend import Floats
 
 UPDATES = 6000
-STEPS = {"parts": 256, "keypoints": 36}  # In a batch. Each is two frames.
+STEPS = {"parts": 256, "poses": 256, "keypoints": 36}  # In a batch. Each is two frames.
 LEVEL_SCALE = 4.0  # A level adds up the rewards of many steps.
 
 

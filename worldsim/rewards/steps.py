@@ -19,7 +19,8 @@ STEP_REWARD = 0.05
 SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when success comes.
 STEP_SCALE = 10.0
 UPDATES = 9000
-BATCH = {"parts": 576, "keypoints": 72}  # Keypoints are learned too, at far more cost a frame.
+# Keypoints are learned too, at far more cost a frame.
+BATCH = {"parts": 576, "poses": 576, "keypoints": 72}
 STEADINESS = 0.02
 FAILURE_STEPS = 30  # Added to what a failure had left, so that a mistake beyond repair costs dear.
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
@@ -51,7 +52,7 @@ class CopiedStepsReward(StepsReward):
 
     @classmethod
     def of(cls, policy: GroundedModel) -> Self:
-        if policy.senses.vision not in ("parts", "keypoints"):
+        if policy.senses.vision not in BATCH:
             raise ValueError("Only a built-in policy can be copied for a reward. Use PPO.")
         reward = cls(policy.view, policy.senses)
         reward.grounding.load_state_dict(policy.grounding.state_dict())

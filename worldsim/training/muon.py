@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
+MOMENTUM, ITERATIONS = 0.95, 5
 
 
 class Muon(torch.optim.Optimizer):
@@ -47,9 +47,20 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
         return _orthogonalised(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     x = x.bfloat16() if x.is_cuda else x
-    for _ in range(5):  # Newton-Schulz iterations
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
-    return x.float()
+    if x.is_cuda or x.shape[2] < 3 * x.shape[1]:
+        for _ in range(ITERATIONS):
+            x = _newton_schulz(x @ x.mT) @ x
+        return x.float()
+    # The same product, from small square matrices alone. It needs float32's precision.
+    gram = x @ x.mT
+    product = factor = _newton_schulz(gram)
+    for _ in range(ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        product = (factor := _newton_schulz(gram)) @ product
+    return product @ x
+
+
+def _newton_schulz(gram: Tensor) -> Tensor:
+    factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return factor

@@ -82,7 +82,7 @@ def add_view(parser: ArgumentParser) -> None:
 
 def add_senses(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--vision", choices=("parts", "keypoints"), help="default: chosen from the frames"
+        "--vision", choices=("parts", "poses", "keypoints"), help="default: chosen from the frames"
     )
     parser.add_argument(
         "--text-encoder",

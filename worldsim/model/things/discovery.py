@@ -10,6 +10,7 @@ from torch.nn import functional
 from worldsim.model.things.glimpses import likeness
 
 MOST_THINGS = 8
+SAMPLE_PIXELS = 2**20  # Enough to find them in.
 LARGEST_RADIUS = 24  # Pixels.
 SAME_LOOK = 0.3  # The distance between two pixels' values, of a range of 2 on each channel.
 EXPLAINED = 0.9  # The share of all change that things must account for to be worth their training.
@@ -19,10 +20,11 @@ UNCAUSED = 0.15  # With more motion by chance or momentum, a single guess mislea
 @dataclass(frozen=True)
 class Discovery:
     looks: Tensor  # (things, 3)
+    shading: Tensor  # (things,): how far a pixel of each may lie from its look, squared
     glimpse: int  # The side of a square that holds any of them.
 
 
-NOTHING = Discovery(torch.zeros(0, 3), 0)
+NOTHING = Discovery(torch.zeros(0, 3), torch.zeros(0), 0)
 
 
 def discover(pictures: Tensor, following: Tensor, usual: Tensor, actions: Tensor) -> Discovery:
@@ -35,21 +37,40 @@ def discover(pictures: Tensor, following: Tensor, usual: Tensor, actions: Tensor
     in_usual = torch.cdist(looks, usual.flatten(2)[0].T) < SAME_LOOK
     if not len(looks) or (in_usual.float().mean(1) > 0.05).any():
         return NOTHING
-    masks = likeness(pictures, usual, looks) > 0
+    masks = _masks(pictures, usual, looks)
     areas, radii = masks.sum((2, 3)).float(), _radii(masks).quantile(0.95, 0)
     low, high = areas.quantile(torch.tensor([0.05, 0.95]), 0)
     kept = (low > 0.5 * high) & (radii < LARGEST_RADIUS) & (low > 0.4 * radii.square())
     if not kept.any():
         return NOTHING
 
-    masks, later = masks[:, kept], likeness(following, usual, looks[kept]) > 0
+    masks, later = masks[:, kept], _masks(following, usual, looks[kept])
     covered = functional.max_pool2d((masks | later).any(1).float(), 5, 1, 2)
     change = (following - pictures).square().sum(1)
     if (change * covered).sum() <= EXPLAINED * change.sum():
         return NOTHING
     if _uncaused_share(_centres(masks), _centres(later), radii[kept], actions) > UNCAUSED:
         return NOTHING
-    return Discovery(looks[kept], 2 * math.ceil(radii[kept].max() + 1.5) + 1)
+    shading = _shading(pictures, usual, looks[kept], masks)
+    return Discovery(looks[kept], shading, 2 * math.ceil(radii[kept].max() + 1.5) + 1)
+
+
+def _masks(pictures: Tensor, usual: Tensor, looks: Tensor) -> Tensor:
+    """Without specks: the soft edge of one thing can look like another."""
+    alike = likeness(pictures, usual, looks) > 0
+    solid = functional.avg_pool2d(alike.float(), 3, 1, 1) > 0.6
+    return alike & (functional.max_pool2d(solid.float(), 5, 1, 2) > 0)
+
+
+def _shading(pictures: Tensor, usual: Tensor, looks: Tensor, masks: Tensor) -> Tensor:
+    """What no mixture of a look and the ground explains, such as an outline or a codec's noise."""
+    shading = []
+    for look, mask in zip(looks, masks.unbind(1), strict=True):
+        ground = usual.expand_as(pictures).permute(0, 2, 3, 1)[mask]
+        seen, own = pictures.permute(0, 2, 3, 1)[mask] - ground, look - ground
+        share = ((seen * own).sum(1) / (own.square().sum(1) + 1e-3)).clamp(0, 1)
+        shading.append((seen - share[:, None] * own).square().sum(1).quantile(0.9))
+    return torch.stack(shading)
 
 
 def _common_looks(pictures: Tensor, usual: Tensor) -> Tensor:

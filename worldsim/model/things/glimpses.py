@@ -25,7 +25,9 @@ def offsets(side: int, device: torch.device) -> Tensor:
     return torch.stack(torch.meshgrid(steps, steps, indexing="xy"), -1)
 
 
-def take(pictures: Tensor, usual: Tensor, looks: Tensor, side: int) -> tuple[Tensor, Tensor]:
+def take(
+    pictures: Tensor, usual: Tensor, looks: Tensor, shading: Tensor, side: int
+) -> tuple[Tensor, Tensor]:
     """Each thing's glimpse, and the whole pixel at the glimpse's middle."""
     count, device = len(looks), pictures.device
     height, width = usual.shape[2:]
@@ -50,11 +52,12 @@ def take(pictures: Tensor, usual: Tensor, looks: Tensor, side: int) -> tuple[Ten
     distances = distances + order + 1e6 * torch.eye(count, device=device)[..., None]
     nearest = (distances <= distances.amin(2, keepdim=True).clamp(max=1e5)).float()
     other = looks.T @ nearest - ground if count > 1 else torch.zeros_like(ground)
-    shares = _unmixed(seen - ground, looks[:, :, None] - ground, other)
+    shadings = shading[:, None, None], shading[None] @ nearest
+    shares = _unmixed(seen - ground, looks[:, :, None] - ground, other, *shadings)
     return shares.reshape(-1, count, side, side), middles
 
 
-def _unmixed(seen: Tensor, own: Tensor, other: Tensor) -> Tensor:
+def _unmixed(seen: Tensor, own: Tensor, other: Tensor, shading: Tensor, theirs: Tensor) -> Tensor:
     """The share of `own` in the best mixture of the two, fading to none where no mixture fits."""
 
     def dot(one: Tensor, two: Tensor) -> Tensor:
@@ -65,7 +68,10 @@ def _unmixed(seen: Tensor, own: Tensor, other: Tensor) -> Tensor:
     share = ((a * bb - b * ab) / determinant).clamp(0, 1)
     rest = torch.minimum(((b * aa - a * ab) / determinant).relu(), 1 - share)
     left = seen - share * own - rest * other
-    fit = (1.5 - 25 * dot(left, left) / aa).clamp(0, 1)
+    fit = (1.5 - 25 * (dot(left, left) - shading) / aa).clamp(0, 1)
+    # The other's outline can pass for a mixture.
+    unlike = seen - (b / bb).clamp(0, 1) * other
+    fit = fit * ((rest < 0.3) | (dot(unlike, unlike) >= 1.2 * theirs))
     return (1.02 * share * fit - 0.02).relu()  # Noise in the ground would pull at the centre.
 
 
@@ -77,13 +83,14 @@ def centres(glimpses: Tensor) -> Tensor:
 
 
 def resample(glimpses: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
-    """The values at `places` (n, things, side, side, 2), from each glimpse's middle."""
+    """The values at `places` (n, things, rows, columns, 2), from each glimpse's middle."""
     count, side = int(glimpses.shape[1]), int(glimpses.shape[2])
-    grid = places.reshape(-1, side, side, 2) * (2 / side)
+    rows, columns = int(places.shape[2]), int(places.shape[3])
+    grid = places.reshape(-1, rows, columns, 2) * (2 / side)
     values = functional.grid_sample(
         glimpses.reshape(-1, 1, side, side), grid, mode, align_corners=False
     )
-    return values.reshape(-1, count, side, side)
+    return values.reshape(-1, count, rows, columns)
 
 
 def posed(glimpses: Tensor, old: Tensor, new: Tensor, turn: Tensor, mode: str) -> Tensor:
@@ -93,7 +100,21 @@ def posed(glimpses: Tensor, old: Tensor, new: Tensor, turn: Tensor, mode: str) -
     back = torch.stack([cosine, sine, -sine, cosine], 2).unflatten(2, (2, 2))
     affine = torch.cat([back, (old - (back * new[:, :, None]).sum(3))[..., None]], 3)
     within = functional.pad(offsets(side, glimpses.device).flatten(0, 1), (0, 1), value=1.0)
-    return resample(glimpses, (affine @ within.T).transpose(2, 3), mode)
+    return resample(glimpses, (affine @ within.T).transpose(2, 3).unflatten(2, (side, side)), mode)
+
+
+def centred(glimpses: Tensor, at: Tensor) -> Tensor:
+    """With `at` in the middle, so that a thing looks the same wherever it is."""
+    return posed(glimpses, at, torch.zeros_like(at), torch.zeros_like(at[..., 0]), "bilinear")
+
+
+def turning(glimpses: Tensor, about: Tensor) -> tuple[Tensor, Tensor]:
+    """For a radian about this place: how each pixel's value changes, and where it looks instead."""
+    slopes = torch.stack(torch.gradient(glimpses, dim=(3, 2)), 4)
+    round_about = offsets(glimpses.shape[2], glimpses.device) - about[:, :, None, None]
+    round_about = round_about.flip(4)
+    round_about[..., 0] *= -1
+    return (slopes * round_about).sum(4), round_about
 
 
 def spread(glimpses: Tensor, middles: Tensor, canvas: tuple[int, int]) -> Tensor:

@@ -5,9 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsim.model.layers import zeroed
-from worldsim.model.things.glimpses import centres, posed, spread, take
+from worldsim.model.things.glimpses import centred, centres, offsets, posed, resample, spread, take
 
 NEIGHBOURS, ROUNDS = 2, 3  # A push is passed along to one more thing in each round.
+LARGE = 21  # In glimpses wider than this, the spot of contact is looked at closely,
+TOUCH, TOUCH_STEP = 9, 1.5  # at this many points a side, this many pixels apart.
 STILL = 0.05  # Pixels. A thing that moves less is left alone, or errors would creep for ever.
 
 
@@ -19,10 +21,10 @@ def _residual(width: int, depth: int) -> nn.Sequential:
 class Contact(nn.Module):
     """One round in which each thing feels its neighbours."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, senses: int) -> None:
         super().__init__()
         self.own, self.other = nn.Linear(width, width), nn.Linear(width, width, bias=False)
-        self.geometry = nn.Linear(3, width, bias=False)
+        self.geometry = nn.Linear(senses, width, bias=False)
         self.pair, self.alone = _residual(width, 2), _residual(width, 1)
 
     def forward(self, features: Tensor, picks: Tensor, geometry: Tensor, near: Tensor) -> Tensor:
@@ -39,7 +41,8 @@ class Mover(nn.Module):
         self.shape = nn.Sequential(nn.Linear(side**2, width), nn.SiLU(), nn.Linear(width, width))
         self.identity = nn.Parameter(0.3 * torch.randn(count, width))
         self.control, self.place = nn.Linear(controls, width), nn.Linear(6, width, bias=False)
-        self.contacts = nn.ModuleList(Contact(width) for _ in range(ROUNDS if count > 1 else 1))
+        senses, rounds = 3 + TOUCH**2 * (side > LARGE), ROUNDS if count > 1 else 1
+        self.contacts = nn.ModuleList(Contact(width, senses) for _ in range(rounds))
         self.head = zeroed(nn.Linear(width, 3))
 
     def forward(
@@ -60,10 +63,17 @@ class Mover(nn.Module):
         picks = picks.float()
         towards = (picks @ places[:, None] - places[:, None]) / self.side
         geometry, near = 7 * torch.cat([towards, gaps - 0.6], 3), (6 - 5 * gaps).clamp(0, 1)
+        if self.side > LARGE:
+            geometry = torch.cat([geometry, self._touch(centred, towards * self.side)], 3)
         for contact in self.contacts:
             features = contact(features, picks, geometry, near)
         motion = self.head(features)
         return motion[..., :2] * (self.side / 7), motion[..., 2] / 3
+
+    def _touch(self, centred: Tensor, towards: Tensor) -> Tensor:
+        """Each thing's own outline round each neighbour, (n, neighbours, things, points)."""
+        points = TOUCH_STEP * offsets(TOUCH, towards.device).flatten(0, 1)
+        return resample(centred, towards.transpose(1, 2)[:, :, :, None] + points).transpose(1, 2)
 
 
 class Mender(nn.Module):
@@ -84,6 +94,7 @@ class Mender(nn.Module):
 
 class Things(nn.Module):
     looks: Tensor
+    shading: Tensor
     usual: Tensor
     size: Tensor
 
@@ -95,11 +106,12 @@ class Things(nn.Module):
         self.mover = Mover(count, side, controls, width)
         self.mender = Mender(count, side, 8 * width // 5)
         self.register_buffer("looks", torch.zeros(count, 3))
+        self.register_buffer("shading", torch.zeros(count))
         self.register_buffer("usual", torch.zeros(1, 3, *canvas))
         self.register_buffer("size", torch.tensor([float(n) for n in reversed(canvas)]))
 
     def take(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        return take(pictures, self.usual, self.looks, self.side)
+        return take(pictures, self.usual, self.looks, self.shading, self.side)
 
     def forward(self, last: Tensor, control: Tensor, *guide: Tensor) -> Tensor:
         """The last frame, with the things that move drawn anew where they will be."""
@@ -133,9 +145,3 @@ class Things(nn.Module):
 
             redrawn = footprints(glimpses, middles) + footprints(mended, new) > 0
             return torch.where(redrawn, drawn, last)
-
-
-def centred(glimpses: Tensor, at: Tensor, turn: Tensor | None = None) -> Tensor:
-    """With `at` in the middle, so that a thing looks the same wherever it is."""
-    turn = torch.zeros_like(at[..., 0]) if turn is None else turn
-    return posed(glimpses, at, torch.zeros_like(at), turn, "bilinear")

@@ -1,13 +1,15 @@
 """Training the mover and the mender, on glimpses alone. No frame is drawn, so it is cheap."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from worldsim.model.dynamics import Dynamics
 from worldsim.model.layers import to_picture
-from worldsim.model.things.glimpses import centres, offsets, resample
-from worldsim.model.things.networks import STILL, Things, centred
+from worldsim.model.things.glimpses import centred, centres, offsets, posed, resample, turning
+from worldsim.model.things.networks import STILL, Things
 from worldsim.model.transitions import Transitions, cumulative, draw
 from worldsim.training.loop import Losses
 
@@ -15,25 +17,34 @@ CPU_BATCH, GPU_BATCH = 256, 4096
 MEND_ROUNDS = 4
 ACTION_DROPOUT = 0.02  # For guidance.
 PRECISION = 0.02  # Pixels. Smaller errors are not pressed on.
+TURN_STEPS, DAMPING = 4, 3.0
+
+
+class _Seen(NamedTuple):
+    """What some transitions show of each thing."""
+
+    glimpses: Tensor  # In bytes,
+    centred: Tensor  # as are these.
+    places: Tensor
+    shifts: Tensor
+    turns: Tensor
+    firmness: Tensor  # The squared error that a turn wrong by a radian adds. A disc has none.
+    mismatch: Tensor  # The squared error that is left at the right turn.
+    visible: Tensor
 
 
 class ThingsObjective:
-    def __init__(self, model: Dynamics, things: Things, data: Transitions, most: int) -> None:
-        """The glimpses of at most `most` transitions are taken once and kept."""
+    def __init__(self, model: Dynamics, things: Things, data: Transitions, pixels: float) -> None:
+        """Glimpses of about this many pixels at most are taken once and kept."""
         self._model, self._things, self._data = model, things, data
         self._batch = GPU_BATCH if data.weights.is_cuda else CPU_BATCH
+        most = int(pixels / (len(things.looks) * things.side**2))
         self._rows = _some_runs(data.weights.nonzero()[:, 0], most)
-        kept, numbers = torch.cat([self._rows, self._rows + 1]).unique(return_inverse=True)
-        self._numbers = numbers[: len(self._rows)]
-        parts = []
-        for rows in kept.split(self._batch // 4):
-            glimpses, middles = things.take(to_picture(data.frames[rows]))
-            parts.append(((255 * glimpses).round().byte(), middles, centres(glimpses)))
-        self._glimpses, self._middles, self._centres = map(torch.cat, zip(*parts, strict=True))
+        parts = [_observe(things, data, rows) for rows in self._rows.split(self._batch // 4)]
+        self._seen = _Seen(*map(torch.cat, zip(*parts, strict=True)))
 
         # Contact is the hard part, and shows as several things moving at once.
-        places = self._middles + self._centres
-        moving = (places.diff(dim=0)[self._numbers].norm(dim=2) > STILL).sum(1)
+        moving = (self._seen.shifts.norm(dim=2) > STILL).sum(1)
         self._by_interest = cumulative(data.weights[self._rows] * (0.2 + (moving - 1).clamp(min=0)))
         self.memory = {"whole": (whole := self._some_glimpses()), "mended": whole.clone()}
 
@@ -43,26 +54,21 @@ class ThingsObjective:
 
     def _move(self) -> Tensor:
         picks = draw(self._by_interest, self._batch)
-        numbers = self._numbers[picks]
-        now, then = self._glimpses[numbers] / 255, self._glimpses[numbers + 1] / 255
-        old, new = self._centres[numbers], self._centres[numbers + 1]
-        place, next_place = self._middles[numbers] + old, self._middles[numbers + 1] + new
+        seen = _Seen(*(each[picks] for each in self._seen))
         context = self._data.training_context(self._rows[picks], frames=False)
-        dropped = torch.rand_like(place[:, :1, 0]) < ACTION_DROPOUT
+        dropped = torch.rand_like(seen.turns[:, :1]) < ACTION_DROPOUT
         context.actions[:, -1].masked_fill_(dropped, torch.nan)
 
         control, things = self._model.control(context), self._things
-        shift, turn = things.mover(centred(now, old), place, control, things.size)
-        misplaced = (place + shift - next_place).square().sum(2)
-        # The turn has no label, but the right one makes the two glimpses match.
-        mismatched = (centred(now, old, turn) - centred(then, new)).square().sum((2, 3))
-        errors = torch.stack([misplaced, mismatched / now.shape[2]])
-        seen = now.sum((2, 3)).minimum(then.sum((2, 3))) > 1
-        return ((errors + PRECISION**2).sqrt() * seen).sum(0).mean()
+        shift, turn = things.mover(seen.centred / 255, seen.places, control, things.size)
+        misplaced = (shift - seen.shifts).square().sum(2)
+        mismatched = seen.mismatch + seen.firmness * (turn - seen.turns).square()
+        errors = torch.stack([misplaced, mismatched / things.side])
+        return ((errors + PRECISION**2).sqrt() * seen.visible).sum(0).mean()
 
     def _some_glimpses(self) -> Tensor:
-        numbers = torch.randint(len(self._glimpses), (self._batch // 8,), device=self._rows.device)
-        return self._glimpses[numbers] / 255
+        numbers = torch.randint(len(self._rows), (self._batch // 8,), device=self._rows.device)
+        return self._seen.glimpses[numbers] / 255
 
     def _mend(self) -> Tensor:
         """The mender gets its own output back, spoiled again, as it will in a long rollout."""
@@ -78,6 +84,33 @@ class ThingsObjective:
         drift = (centres(mended.clamp(0, 1)) - centres(whole)).square().sum(2)
         errors = torch.stack([error.square().sum((2, 3)) / error.shape[2], drift])
         return (errors + (PRECISION / 4) ** 2).sqrt().sum(0).mean()
+
+
+def _observe(things: Things, data: Transitions, rows: Tensor) -> _Seen:
+    kept, numbers = torch.cat([rows, rows + 1]).unique(return_inverse=True)
+    now, then = numbers.chunk(2)
+    glimpses, middles = things.take(to_picture(data.frames[kept]))
+    within = centres(glimpses)
+    places, shapes = middles + within, centred(glimpses, within)
+    visible = glimpses.sum((2, 3)) > 1
+    return _Seen(
+        *((255 * each[now]).round().byte() for each in (glimpses, shapes)),
+        places[now],
+        places[then] - places[now],
+        *_turns(glimpses[now], within[now], shapes[then]),
+        visible[now] & visible[then],
+    )
+
+
+def _turns(glimpses: Tensor, within: Tensor, later: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The turn has no label, but the right one makes a glimpse match the later, centred one."""
+    middle, turn = torch.zeros_like(within), torch.zeros_like(within[..., 0])
+    change, _ = turning(later, middle)
+    firmness = change.square().sum((2, 3))
+    for _ in range(TURN_STEPS):  # Gauss-Newton steps.
+        error = posed(glimpses, within, middle, turn, "bilinear") - later
+        turn = turn + (error * change).sum((2, 3)) / (firmness + DAMPING)
+    return turn, firmness, error.square().sum((2, 3))
 
 
 def _some_runs(rows: Tensor, most: int) -> Tensor:
@@ -101,13 +134,10 @@ def _spoiled(glimpses: Tensor, whole: Tensor) -> Tensor:
         return strength(1) * fine.permute(0, 2, 3, 1).unflatten(0, (count, things))
 
     places = within + strength(2) * (1.8 * ripples(3) + 1.2 * ripples(5) + 0.6 * ripples(9))
-    slopes = torch.stack(torch.gradient(whole, dim=(3, 2)), 4)
-    round_about = (within - centres(whole)[:, :, None, None]).flip(4)
-    round_about[..., 0] *= -1
-    turning = (slopes * round_about).sum(4)
+    change, round_about = turning(whole, centres(whole))
     for _ in range(2):  # Gauss-Newton steps.
         bent = resample(glimpses, places)
-        turn = ((bent - whole) * turning).sum((2, 3)) / (turning.square().sum((2, 3)) + 3)
+        turn = ((bent - whole) * change).sum((2, 3)) / (change.square().sum((2, 3)) + DAMPING)
         shift = centres(bent) - centres(whole)
         places = places + shift[:, :, None, None] - turn[..., None, None, None] * round_about
     bent = resample(glimpses, places, "bicubic")
