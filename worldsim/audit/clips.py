@@ -55,8 +55,15 @@ def imagined_clip(world: Env, actor: Actor, seed: int) -> Clip:
 def clip_beside_env(world: Env, truth: Env, actor: Actor, seed: int) -> Clip:
     """The actor plays the true env. The world gets the first frame and the actions, and no more."""
     observation, _ = truth.reset(seed=seed)
+    options = start_like(observation, world.get_wrapper_attr("world_spec"))
+    first, _ = world.reset(seed=seed, options=options)
+    true_panel, script = play(truth, actor, observation, "true")
+    return Clip(options["instruction"], [play(world, script, first, "imagined")[0], true_panel])
+
+
+def start_like(observation: Any, spec: Spec) -> dict[str, Any]:
+    """The reset options that start a world at a true env's observation."""
     instruction = (read_instructions(observation) or [""])[0]
-    spec: Spec = world.get_wrapper_attr("world_spec")
     cameras = read_cameras(observation)
     if len(cameras) == len(spec.cameras) == 1:
         cameras = dict(zip(spec.cameras, cameras.values(), strict=True))
@@ -67,10 +74,7 @@ def clip_beside_env(world: Env, truth: Env, actor: Actor, seed: int) -> Clip:
             "That env's cameras are not the world's. Name the env that it was trained on."
         )
     start = {name: resize(cameras[name], shape) for name, shape in spec.cameras.items()}
-    options = {"pixels": start, "agent_pos": read_state(observation), "instruction": instruction}
-    first, _ = world.reset(seed=seed, options=options)
-    true_panel, script = play(truth, actor, observation, "true")
-    return Clip(instruction, [play(world, script, first, "imagined")[0], true_panel])
+    return {"pixels": start, "agent_pos": read_state(observation), "instruction": instruction}
 
 
 def clip_beside_recording(
