@@ -3,7 +3,15 @@
 from argparse import ArgumentParser
 from importlib.metadata import version
 
-from worldsim.cli.arguments import cloning, improving, integrations, judging, serving, worlds
+from worldsim.cli.arguments import (
+    cloning,
+    improving,
+    integrations,
+    judging,
+    playing,
+    serving,
+    worlds,
+)
 
 PREFIX = "define_"
 
@@ -13,7 +21,7 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser("worldsim", description="A learned simulator for robot learning.")
     parser.add_argument("--version", action="version", version=version("worldsim"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (worlds, serving, cloning, improving, judging, integrations):
+    for group in (worlds, serving, playing, cloning, improving, judging, integrations):
         for name, define in vars(group).items():
             if name.startswith(PREFIX):
                 command, summary = name.removeprefix(PREFIX).replace("_", "-"), define.__doc__

@@ -1,0 +1,1 @@
+"""A web page to drive a world from. It is an ordinary client of the gRPC server."""
