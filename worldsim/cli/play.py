@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from worldsim.cli.envs import TABLETOP, imagined, make_env
+from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.cli.served import served
 from worldsim.storage import SHIPPED, locate
 from worldsim_client.episodes import NO_TIME_LIMIT
@@ -21,14 +21,16 @@ if TYPE_CHECKING:
     from worldsim_server.playground.player import Setup
 
 DEFAULT_WORLD, DEFAULT_POLICY = "tabletop", "tabletop-rl"
-TIMEOUT = 10.0  # Seconds. Someone is waiting for each answer.
 
 
 def run(args: Namespace) -> None:
     available_port("127.0.0.1", args.port)  # Refused before the slow part.
     with ExitStack() as stack:
         if args.address:
-            imagined(Namespace(**vars(args) | {"world": None}))  # Refuses the server's own options.
+            if (args.steps, args.guidance, args.device) != (None, 1, None):
+                raise ValueError(
+                    "With --address, give --steps, --guidance and --device to `serve`."
+                )
             setup = _setup(args, args.world or args.address, lambda: args.address, args.world or "")
         else:
             folder = locate(args.world or DEFAULT_WORLD)
@@ -55,7 +57,7 @@ def _setup(args: Namespace, name: str, address: Callable[[], str], world: str = 
         endless = {"terminate_on_success": False} if args.env.endswith(TABLETOP) else {}
         kwargs = {"max_episode_steps": NO_TIME_LIMIT, **endless, **args.env_kwargs}
         make_truth = partial(make_env, args.env, kwargs)
-    connect = partial(RemoteEnv, address(), timeout=TIMEOUT, world=world)
+    connect = partial(RemoteEnv, address(), world=world)
     return Setup(name, connect, make_truth, args.policy, make_actor, args.seed)
 
 

@@ -24,6 +24,7 @@ class Imagination:
 
     def begin(self, seed: int, options: dict[str, Any]) -> Imagined:
         with self._reaching():
+            self._probe()
             return self._keep(*self.env.reset(seed=seed, options=options))
 
     def step(self, snapshot: bytes, action: Action) -> Imagined:
@@ -41,7 +42,13 @@ class Imagination:
     def close(self) -> None:
         self.env.close()
 
+    def _probe(self) -> None:
+        """Fails at once if the server is gone, where a reset or a restore would wait for it."""
+        if self._held:
+            self.env.snapshot()
+
     def _restore(self, snapshot: bytes) -> None:
+        self._probe()
         try:
             self.env.restore(snapshot)
         except ValueError:

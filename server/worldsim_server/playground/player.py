@@ -70,7 +70,7 @@ class Player:
         self._begin(self.seed, options, None)
 
     def say(self, text: str) -> None:
-        """A typed command becomes the instruction, for the policy to follow and the reward to judge.
+        """A typed command becomes the instruction, which the policy follows and the reward judges.
 
         A world takes an instruction only at a reset, so it is reset to where it stands.
         """

@@ -4,7 +4,7 @@ import { Display } from "./display.js";
 import { byId, element, offer, write } from "./dom.js";
 import { handsFor, isShortcut } from "./hands.js";
 import { Link } from "./link.js";
-import { countFrame, showState, toast } from "./notices.js";
+import { countFrame, showState, showWaiting, toast } from "./notices.js";
 
 const RATES = [30, 60]; // Steps a second, besides the world's own.
 const CHECK_MS = 1000;
@@ -93,6 +93,10 @@ function interrupt(order) {
   link.send(order);
 }
 
+function giveKeysToDriving() {
+  byId("screens").focus({ preventScroll: true });
+}
+
 function setRate(chosen) {
   rate = chosen;
   const rates = [about.fps, ...RATES].sort((a, b) => a - b);
@@ -130,10 +134,10 @@ byId("command-form").onsubmit = (event) => {
 };
 byId("position").onpointerdown = halt;
 byId("position").oninput = ({ target }) => interrupt({ do: "seek", position: target.valueAsNumber });
-// The arrows go back to driving.
-byId("position").onpointerup = () => byId("screens").focus({ preventScroll: true });
+byId("position").onpointerup = giveKeysToDriving;
 
 addEventListener("keydown", (event) => {
+  if (event.key === "Escape") giveKeysToDriving();
   const button = { n: "new", p: "policy" }[event.key.toLowerCase()];
   if (button && isShortcut(event) && !event.repeat && about) byId(button).click();
 });
@@ -147,6 +151,8 @@ for (const type of ["dragover", "drop"]) {
 
 // A page at rest would not otherwise learn that the world's server has gone, or is back.
 setInterval(() => {
-  if (link.idle && performance.now() - lastAnswerAt > CHECK_MS / 2) link.send({ do: "check" });
+  const silence = performance.now() - lastAnswerAt;
+  if (link.idle && silence > CHECK_MS / 2) link.send({ do: "check" });
+  else if (!outage && silence > 3 * CHECK_MS) showWaiting();
 }, CHECK_MS);
 requestAnimationFrame(tick);

@@ -18,6 +18,10 @@ export function countFrame() {
   paintTimes.push(performance.now());
 }
 
+export function showWaiting() {
+  write(byId("status"), "Waiting for the server");
+}
+
 /** `outage` is why the world is out of reach, or null. */
 export function showState(outage, linked) {
   write(byId("outage"), outage ?? "");
