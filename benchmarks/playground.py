@@ -15,7 +15,6 @@ from worldsim.cli.arguments.common import POSITIVE
 from worldsim.tabletop.shapes import BLOCKS, PUSHER_RGB
 
 RATES = (30, 60)
-WARM_UP_SECONDS = 1
 
 # Runs in the page. It steers with the keys at each block in turn, and then starts a new episode.
 # A frame counts if, at one of the browser's animation frames, the page shows another step.
@@ -39,8 +38,9 @@ PUSH_BLOCKS = """async ({ seconds, pusher, blocks }) => {
   const canvas = document.getElementById("imagined");
   const frames = [];
   let [shown, before] = [null, null];
-  for (const end = performance.now() + 1000 * seconds; performance.now() < end; ) {
-    const time = await new Promise(requestAnimationFrame);
+  const start = await new Promise(requestAnimationFrame);
+  for (let time = 0; time < 1000 * seconds; ) {
+    time = (await new Promise(requestAnimationFrame)) - start;
     const step = Number(document.getElementById("step").textContent);
     if (step === shown) continue;
     const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -73,9 +73,8 @@ def playing(*words: str) -> Iterator[str]:
 def measure(page: Page, rate: int, seconds: float) -> list[str]:
     colours = {"pusher": list(PUSHER_RGB), "blocks": [list(block.rgb) for block in BLOCKS]}
     page.click(f"#rates [value='{rate}']")
-    page.evaluate(PUSH_BLOCKS, {"seconds": WARM_UP_SECONDS, **colours})
     times, pushing = np.array(page.evaluate(PUSH_BLOCKS, {"seconds": seconds, **colours})).T
-    gaps = np.diff(times)
+    gaps = np.diff(times, prepend=0, append=1000 * seconds)
     return [
         str(rate),
         f"{len(times) / seconds:.1f}",
@@ -92,6 +91,7 @@ def main() -> None:
     with playing() as url, chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto(url)
+        page.wait_for_selector("#imagined")
         rows = [measure(page, rate, seconds) for rate in RATES]
         note = f"Chromium {browser.version} without a GPU, with the true env beside the world."
     header = ["Steps asked for", "Frames painted", "Gap, 99%", "Longest gap", "With a block moving"]

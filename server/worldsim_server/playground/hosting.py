@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
 from websockets.asyncio.server import ServerConnection, serve
@@ -26,7 +26,8 @@ _socket_log.addFilter(lambda record: "handshake" not in str(record.msg))
 @asynccontextmanager
 async def hosting(setup: Setup, port: int = 0) -> AsyncIterator[str]:
     """Yields the page's URL. Port 0 picks a free one."""
-    Player(setup).close()  # An env or a policy that does not fit is refused now.
+    with closing(Player(setup)) as player:  # An env or a policy that does not fit is refused now.
+        player.rehearse()
     port = available_port(HOST, port)
     async with serve(
         partial(_admit, setup, asyncio.Semaphore(MAX_PAGES)),

@@ -1,7 +1,7 @@
 """All that one page can do with a world."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from worldsim.data.actors import Actor
 from worldsim.data.view import split_canvas
-from worldsim_client.backend import HISTORY
+from worldsim_client.backend import HISTORY, Pixels
 from worldsim_client.remote import RemoteEnv
 from worldsim_client.spaces import checked_actions, pixel_keys
 from worldsim_server.playground.clip import imagined_frame
@@ -60,14 +60,8 @@ class Player:
 
     def start_from(self, picture: bytes) -> None:
         """The task and the robot's state stay as they are. No true env can follow there."""
-        now, cameras = self.timeline.now, self.spec.cameras
-        frame = fitted_picture(picture, like=imagined_frame(now, cameras))
-        options = {
-            "pixels": split_canvas(frame, cameras),
-            "agent_pos": now.imagined.observation.get("agent_pos"),
-            "instruction": now.imagined.instruction,
-        }
-        self._begin(self.seed, options, None)
+        shown = imagined_frame(self.timeline.now, self.spec.cameras)
+        self._start_at(fitted_picture(picture, like=shown))
 
     def say(self, text: str) -> None:
         """A typed command becomes the instruction, which the policy follows and the reward judges.
@@ -98,6 +92,27 @@ class Player:
             raise ValueError("There is no policy. Start the playground with --policy.")
         self.step(self._pilot.act(self.timeline.now))
         return self._pilot.arrive(self.timeline.now)
+
+    def rehearse(self) -> None:
+        """A world takes seconds to compile each network when it first needs it.
+
+        Some worlds denoise only where they are unsure, so noise is what makes them use all.
+        """
+        if self._pilot:
+            self.step_by_policy()
+        shape = imagined_frame(self.timeline.now, self.spec.cameras).shape
+        with suppress(ValueError):  # A user's reward may refuse such a frame.
+            self._start_at(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+            self.step(self.spec.action_high)
+
+    def _start_at(self, frame: Pixels) -> None:
+        now = self.timeline.now.imagined
+        options = {
+            "pixels": split_canvas(frame, self.spec.cameras),
+            "agent_pos": now.observation.get("agent_pos"),
+            "instruction": now.instruction,
+        }
+        self._begin(self.seed, options, None)
 
     def _begin(self, seed: int, options: dict[str, Any], real: Real | None) -> None:
         imagined = self.world.begin(seed, options)
