@@ -62,7 +62,7 @@ def test_rounds_go_on_from_where_they_were_cut(given, cli, refused, tmp_path):
     shutil.copytree(first / "rollouts", tmp_path / "round-2" / "rollouts.unfinished")
     result = cli(*command, "--rounds", 2)
     assert finished == {path: path.stat().st_mtime_ns for path in first.rglob("*")}
-    assert stages_of(result["policy"]) == ["bc", "bc", "ppo", "bc", "ppo"]
+    assert stages_of(result["policy"]) == ["bc", "bc", "ppo", "ppo"]
     one, two = (open_dataset(tmp_path / f"round-{n}" / "rollouts") for n in (1, 2))
     assert len(one) == len(two) == 40
     assert not np.array_equal(one.skim(0).actions, two.skim(0).actions)

@@ -60,9 +60,9 @@ def fit_reward(
     updates: int | None = None,
     recorded: Floats | None = None,
 ) -> int:
-    """Train and save it. Only a reward of that kind needs the `recorded` reward of each row."""
+    """Train and save it. Some kinds need the `recorded` reward of each row."""
     if isinstance(reward, StepsReward):
-        learn = partial(learn_steps, reward, corpus)
+        learn = partial(learn_steps, reward, corpus, recorded=recorded)
     else:
         assert isinstance(reward, RecordedReward) and recorded is not None
         learn = partial(learn_recorded, reward, corpus, recorded)

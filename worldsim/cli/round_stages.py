@@ -1,9 +1,11 @@
 """What a round is made of. Each stage writes the folder that is its last argument."""
 
+import math
 import shutil
 import time
 from argparse import Namespace
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from worldsim.cli.envs import IMAGINED, make_env, make_envs
 from worldsim.cli.output import say
 from worldsim.cli.reward import fit_reward
 from worldsim.cli.rl import ENVS
-from worldsim.data.corpus import load_corpus
+from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.data.formats import open_dataset
 from worldsim.data.view import View
 from worldsim.grounding.lessons import choose_vision
@@ -25,15 +27,17 @@ from worldsim.policy.experience import exploring_spread
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.own import split_name
 from worldsim.policy.policy import Policy, load_policy
-from worldsim.policy.ppo import METHODS, PPO
+from worldsim.policy.ppo import METHODS, PPO, Settings
 from worldsim.policy.rollouts import record_rollouts
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.loading import load_reward
-from worldsim.rewards.recorded import RecordedReward, recorded_rewards
-from worldsim.rewards.steps import CopiedStepsReward, StepsReward
+from worldsim.rewards.recorded import recorded_rewards
+from worldsim.rewards.steps import CopiedStepsReward, GradedStepsReward, StepsReward
 from worldsim.storage import locate
 
 TRUE_ENVS = 32
+ROLLOUTS, ROLLOUT_STEPS = 1333, 35_000  # By default, as many as these allow if all were to succeed.
+REWARD_PIXELS = 7 * 10**8  # Looking at more would use up the reward's time.
 ROLLOUT_EXPLORATION = 2.0  # Times cloning's spread. The reward needs near misses to learn from.
 GRADED = 10  # Recorded rewards with this many values say more than success does.
 
@@ -54,15 +58,16 @@ class Stages:
 
     def roll_out(self, policy: Path, first: Path, number: int, out: Path) -> None:
         args, acting = self._args, Policy(self._load(policy))
-        noise = exploring_spread(self._load(first), ROLLOUT_EXPLORATION)
+        cloned = self._load(first)
+        settings = Settings(exploration=ROLLOUT_EXPLORATION).for_task(cloned.patience())
+        noise = exploring_spread(cloned, settings.exploration)
+        count = args.rollouts or min(ROLLOUTS, math.ceil(ROLLOUT_STEPS / cloned.patience()))
         with ExitStack() as stack:
             envs = [
                 stack.enter_context(closing(make_env(args.env, args.env_kwargs)))
-                for _ in range(min(TRUE_ENVS, args.rollouts))
+                for _ in range(min(TRUE_ENVS, count))
             ]
-            record_rollouts(
-                acting, envs, out, args.rollouts, noise, args.seed * 1000 + 100 + number
-            )
+            record_rollouts(acting, envs, out, count, noise, args.seed * 1000 + 100 + number)
 
     def clone(
         self, data: list[Path], start: Path | None, first: Path | None, seconds: float, out: Path
@@ -93,7 +98,7 @@ class Stages:
         corpus = load_corpus(data, self._view)
         recorded = recorded_rewards(data, corpus)
         graded = len(np.unique(recorded[np.isfinite(recorded)])) >= GRADED
-        network, corpus = self._load(policy), corpus.labelled()
+        network, corpus = self._load(policy), _without_old_failures(corpus.labelled())
         reward: LearnedReward
         if args.method == "reinforce":
             reward = CopiedStepsReward.of(network)
@@ -101,7 +106,7 @@ class Stages:
             reward = load_reward(world / REWARD_FOLDER, self._view)  # type: ignore[assignment]
         else:  # A reward that came with the world may know other tasks.
             senses = Senses(choose_vision(corpus), network.senses.text_encoder)
-            reward = (RecordedReward if graded else StepsReward)(self._view, senses)
+            reward = (GradedStepsReward if graded else StepsReward)(self._view, senses)
         shutil.rmtree(out / REWARD_FOLDER, ignore_errors=True)
         deadline = time.monotonic() + reward_seconds
         fit_reward(reward, corpus, out / REWARD_FOLDER, out, deadline, recorded=recorded)
@@ -114,6 +119,12 @@ class Stages:
             PPO(network, envs, METHODS[args.method], args.seed * 1000 + number).improve(deadline)
         torch.set_num_threads(self._threads)
         network.save(out)
+
+
+def _without_old_failures(corpus: Corpus) -> Corpus:
+    oldest = len(corpus.frames) - REWARD_PIXELS // math.prod(corpus.frames.shape[1:3])
+    kept = [t for t in corpus.tracks if t.goal_row is not None or t.rows.stop > oldest]
+    return replace(corpus, tracks=kept)
 
 
 def share_successful(rollouts: Path) -> float:

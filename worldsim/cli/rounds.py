@@ -51,7 +51,8 @@ def _open(args: Namespace, policy: Path | None) -> None:
     recordings = [str(path.resolve()) for path in args.recordings]
     if (args.out / "rounds.json").is_file() and not args.overwrite:
         earlier = read_manifest(args.out, "rounds")
-        used = earlier["recordings"][: len(list(args.out.glob("round-*/cloned")))]
+        begun = {stage.parent for stage in args.out.glob("round-[1-9]*/*") if not stage.suffix}
+        used = earlier["recordings"][: len(begun)]
         changed = [name for name in settings if earlier[name] != settings[name]]
         if changed or recordings[: len(used)] != used:
             raise ValueError(
@@ -94,8 +95,9 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
             break
         success, deadline = stages.share_successful(data[-1]), time.monotonic() + seconds
         say(f"Of round {number}'s true episodes, {success:.0%} succeeded.")
-        cloning = partial(make.clone, data, policy, first, CLONING_SHARE * seconds)
-        policy = stage(number, "cloned", cloning)
+        if args.method == "bc" or number == 1:  # Later, cloning would undo what RL has gained.
+            cloning = partial(make.clone, data, policy, first, CLONING_SHARE * seconds)
+            policy = stage(number, "cloned", cloning)
         if args.method != "bc":
             budgets = WORLD_SHARE * seconds, REWARD_SHARE * seconds
             world = stage(number, "world", partial(make.refit, data, world, policy, *budgets))

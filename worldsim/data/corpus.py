@@ -56,9 +56,18 @@ class Corpus:
         )
 
     def labelled(self) -> "Corpus":
-        """Without task-free play, which has neither words nor a flag, unless that is all it has."""
-        tracks = [track for track in self.tracks if track.instruction or track.success is not None]
-        return replace(self, tracks=tracks or self.tracks)
+        """Without task-free play, which has neither words nor a flag where its fellows have one.
+
+        Flags in another dataset say nothing: demonstrations often lack them, and rollouts do not.
+        """
+        worded = any(track.instruction for track in self.tracks)
+        flagged = {self.sources[t.rows.start] for t in self.tracks if t.success is not None}
+
+        def is_play(track: Track) -> bool:
+            bare = not track.instruction and track.success is None
+            return bare and (worded or self.sources[track.rows.start] in flagged)
+
+        return replace(self, tracks=[track for track in self.tracks if not is_play(track)])
 
     def first_rows(self) -> Indices:
         """For each row, the first row of its track."""

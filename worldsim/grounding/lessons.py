@@ -29,7 +29,9 @@ def choose_vision(corpus: Corpus) -> Vision:
     ).values()
     if others or not is_flat(torch.from_numpy(first)):
         return "keypoints"
-    return "poses" if _one_task(corpus) and Poses(*corpus.frames.shape[1:3]).find(corpus) else "parts"
+    return (
+        "poses" if _one_task(corpus) and Poses(*corpus.frames.shape[1:3]).find(corpus) else "parts"
+    )
 
 
 def _one_task(corpus: Corpus) -> bool:

@@ -50,6 +50,11 @@ def recall(
     return Context(past_frames, past_actions, states[known])
 
 
-def stacked(frames: Tensor) -> Tensor:
-    """(n, frames, height, width, channels) with the frames joined along the channels."""
+def stacked(frames: Tensor, planar: bool = False) -> Tensor:
+    """(n, frames, height, width, channels) with the frames joined along the channels.
+
+    `planar` lays the memory out as ONNX Runtime needs it, which is far cheaper in bytes than later.
+    """
+    if planar:
+        return frames.permute(0, 1, 4, 2, 3).flatten(1, 2).permute(0, 2, 3, 1)
     return frames.permute(0, 2, 3, 1, 4).flatten(3)

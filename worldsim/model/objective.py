@@ -59,7 +59,9 @@ class WorldObjective:
             for n in set(picks)
         }
         # Contact between things takes the longest to learn, so it gets updates of its own.
-        between = [self._things] * THING_TURNS * (self._model.config.things > 1) if self._things else []
+        between = (
+            [self._things] * THING_TURNS * (self._model.config.things > 1) if self._things else []
+        )
         return [u for turn in range(CYCLE) for u in (updates[picks[turn * 5 % CYCLE]], *between)]
 
     def _losses(self, shape: tuple[int, int], fits: Tensor, evenly: Tensor) -> Losses:

@@ -112,7 +112,7 @@ class WorldSampler:
             missing = torch.full_like(context.actions[:, -1], torch.nan)
             controls.append(model.control(context.acting(missing)))
             guide = [controls[1], torch.full_like(missing[:, :1], sampling.guidance)]
-        recent = to_picture(stacked(context.frames[:, -2:]))
+        recent = to_picture(stacked(context.frames[:, -2:], planar=keys.is_cpu))
         logits, doubt, state_step, *guess = runner.survey(recent, controls[0], *guide)
         cells = logits > CHANGE_LOGIT
 

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -23,6 +23,7 @@ ADVANTAGE_LIMITS = (-4.0, 2.0)
 # Exploration narrows to this share, by this part of the run. Otherwise a policy learns to stop
 # short and let the noise finish the task, and stalls when it acts without any.
 NARROWEST, NARROW_BY = 0.3, 0.55
+SHORT_TASK = 40  # Steps. The settings are for tasks up to this long.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,18 @@ class Settings:
     trusted: float = 0.9  # The share of the first steps whose uncertainty is fully trusted.
     retried: float = 0.6  # The most of the episodes that start as a failed one did.
     anchor: float = 0.01  # On the KL divergence from the policy that RL began with.
+
+    def for_task(self, steps: int) -> "Settings":
+        """A longer task needs a longer view, and gives noise more steps in which to add up."""
+        stretch = max(1, steps / SHORT_TASK) ** 0.5
+        return replace(
+            self,
+            segment=round(self.segment * stretch),
+            discount=self.discount ** (1 / stretch),
+            trace=self.trace ** (1 / stretch),
+            exploration=self.exploration / stretch,
+            rate=self.rate / stretch**0.5,
+        )
 
 
 # UniSim's recipe (Yang et al. 2024): each step's discounted return, used once, with no baseline.
@@ -90,6 +103,7 @@ class PPO(nn.Module):
         self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], settings: Settings, seed: int
     ) -> None:
         super().__init__()
+        settings = settings.for_task(network.patience())
         self.network, self.critic = network, head(network.grounding.width, 1)
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)

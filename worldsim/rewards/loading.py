@@ -7,12 +7,13 @@ from worldsim.rewards.function import FunctionReward, RewardFunction
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.recorded import RecordedReward
 from worldsim.rewards.reward import Reward
-from worldsim.rewards.steps import CopiedStepsReward, StepsReward
+from worldsim.rewards.steps import CopiedStepsReward, GradedStepsReward, StepsReward
 from worldsim.storage import read_manifest, reading
 from worldsim.user_code import import_callable
 
 METHODS: dict[str, type[LearnedReward]] = {
-    reward.method: reward for reward in (StepsReward, CopiedStepsReward, RecordedReward)
+    reward.method: reward
+    for reward in (StepsReward, GradedStepsReward, CopiedStepsReward, RecordedReward)
 }
 
 

@@ -3,6 +3,7 @@
 import time
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,6 +15,7 @@ from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.rewards.learned import LearnedReward
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
+from worldsim_client.backend import Floats
 
 STEP_REWARD = 0.05
 SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when success comes.
@@ -23,6 +25,7 @@ UPDATES = 9000
 BATCH = {"parts": 576, "poses": 576, "keypoints": 72}
 STEADINESS = 0.02
 FAILURE_STEPS = 30  # Added to what a failure had left, so that a mistake beyond repair costs dear.
+GRADE_WORTH = 0.8  # As a share of the steps that a success usually takes.
 NEAR_SUCCESS = 3  # Steps. The line between success and failure is learned from the frames by it.
 
 
@@ -40,8 +43,30 @@ class StepsReward(LearnedReward):
 
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
         steps, logit = self(situation)
-        steps, success = steps.float(), logit > 0
+        steps, success = (steps - self.head_start(situation)).float(), logit > 0
         return STEP_REWARD * (before - steps) + SUCCESS_REWARD * success, success, steps
+
+    def head_start(self, situation: Situation) -> Tensor | float:
+        """Steps taken off the count."""
+        return 0.0
+
+
+class GradedStepsReward(StepsReward):
+    """It also pays for a rise in the recorded reward, which tells a near miss from a far one."""
+
+    method = "graded-steps"
+    worth: Tensor  # In steps, of rising from the lowest recorded reward to the highest.
+
+    def __init__(self, view: View, senses: Senses) -> None:
+        super().__init__(view, senses)
+        self.grader = head(self.grounding.width, 1)
+        self.register_buffer("worth", torch.tensor(0.0))
+
+    def grade(self, situation: Situation) -> Tensor:
+        return self.grader(situation.features)[:, 0]
+
+    def head_start(self, situation: Situation) -> Tensor:
+        return self.worth * self.grade(situation).clamp(0, 1)
 
 
 class CopiedStepsReward(StepsReward):
@@ -70,11 +95,13 @@ def learn_steps(
     deadline: float,
     updates: int | None = None,
     checkpoint: Checkpoint | None = None,
+    recorded: Floats | None = None,
 ) -> Progress:
     """Train `reward` in place, until `deadline` on the monotonic clock at the latest.
 
     A success tells how many steps were left in each frame, and a failure that at least that many
     were. Success is false in every frame before the one that succeeds, and throughout a failure.
+    A graded reward needs the `recorded` reward for leaving each row.
     """
     if not any(t.goal_row is not None and t.goal_row > t.rows.start for t in corpus.tracks):
         raise ValueError(
@@ -91,6 +118,15 @@ def learn_steps(
     close = (lessons.succeeds & (lessons.steps_left <= NEAR_SUCCESS)).nonzero()[:, 0]
     least_steps = lessons.steps_left + FAILURE_STEPS * ~lessons.succeeds
     third = BATCH[reward.senses.vision] // 3
+    judged, failures = torch.ones(len(solved)), 0.6
+    if isinstance(reward, GradedStepsReward):
+        assert recorded is not None
+        grades = torch.from_numpy(recorded)[lessons.rows] - float(np.nanmin(recorded))
+        grades /= float(np.nanmax(recorded) - np.nanmin(recorded))
+        reward.worth.fill_(GRADE_WORTH * 2 * lessons.steps_left[lessons.succeeds].float().median())
+        # Grades judge failures better, and a demonstration may stop short of the env's own bar.
+        judged = torch.tensor([t.success is not None for t in corpus.tracks])[lessons.track].float()
+        failures = 0
 
     def objective() -> Losses:
         near = close[torch.randint(len(close), (third,))]
@@ -100,15 +136,21 @@ def learn_steps(
         steps, logits = reward(situation)
         # In logs, so that an episode which dawdles does not drown the direct ones.
         misses = (steps + 5).log() - (least_steps[picks] + 5).log()
-        misses = torch.where(lessons.succeeds[picks], misses, 0.6 * misses.clamp(max=0))
+        misses = torch.where(lessons.succeeds[picks], misses, failures * misses.clamp(max=0))
         # RL sees only differences, and a count that jumps about would drown the real progress.
         before, after, _ = steps.chunk(3)
-        return {
+        losses = {
             "steps": 2 * functional.smooth_l1_loss(misses, torch.zeros_like(misses), beta=0.2),
             "jumps": STEADINESS * (before - after - 1).square().mean(),
-            "success": functional.binary_cross_entropy_with_logits(logits, solved[picks].float()),
+            "success": functional.binary_cross_entropy_with_logits(
+                logits, solved[picks].float(), judged[picks]
+            ),
             "hindsight": 0.05 * lessons.hindsight_loss(situation, picks),
         }
+        if isinstance(reward, GradedStepsReward):
+            reached, wanted = reward.grade(situation).chunk(3)[1], grades[anywhere]
+            losses["grade"] = 2 * ((reached - wanted.nan_to_num()).abs() * wanted.isfinite()).mean()
+        return losses
 
     plan = Plan("Reward", deadline - time.monotonic(), updates or UPDATES, 4e-3, 0.1)
     return fit(reward, [objective], plan, checkpoint)

@@ -63,7 +63,9 @@ def define_rounds(parser: ArgumentParser) -> None:
         "--play", metavar="DATA", type=Path, nargs="+", default=[], help="more for the world alone"
     )
     parser.add_argument("--rounds", type=COUNT, default=3, help="default: 3")
-    parser.add_argument("--rollouts", type=COUNT, default=1333, help="a round (default: 1333)")
+    parser.add_argument(
+        "--rollouts", type=COUNT, help="a round (default: 1333, or fewer of a long task)"
+    )
     parser.add_argument(
         "--minutes", type=POSITIVE, default=5.0, help="of training a round (default: 5)"
     )

@@ -136,7 +136,7 @@ class Things(nn.Module):
             mended = (self.mender(moved) * present[..., None, None]).clamp(0, 1)
             shares = spread(mended, new, self.canvas)
             shares = shares / shares.sum(1, keepdim=True).clamp(min=1)
-            drawn = functional.conv2d(shares, self.looks.T[:, :, None, None])
+            drawn = (self.looks.T @ shares.flatten(2)).unflatten(2, self.canvas)
             drawn = drawn + (1 - shares.sum(1, keepdim=True)) * self.usual
 
             def footprints(values: Tensor, at: Tensor) -> Tensor:
