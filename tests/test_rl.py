@@ -181,3 +181,10 @@ def test_a_reward_given_to_rl_says_what_succeeds_in_imagination():
     envs.reset(seed=0)
     _, rewards, *_, infos = envs.step(np.zeros((2, 2)))
     assert rewards.tolist() == [2, 2] and infos["is_success"].all()
+
+
+def test_a_longer_task_gets_a_longer_view_and_less_noise():
+    usual, long = Settings(), Settings().for_task(160)
+    assert usual.for_task(20) == usual
+    assert long.discount**long.segment == pytest.approx(usual.discount**usual.segment)
+    assert long.discount > usual.discount and long.exploration < usual.exploration

@@ -49,8 +49,8 @@ def rate_ratio(fast: float, slow: float) -> int:
     ratio = round(fast / slow) if slow > 0 else 0
     if ratio < 1 or abs(fast / ratio - slow) > 0.02 * slow:
         raise ValueError(
-            f"{fast:g} Hz is not a whole multiple of {slow:g} Hz. Choose a rate that divides "
-            f"evenly, such as {fast / max(ratio, 1):g} Hz with {fast:g} Hz."
+            f"{fast:g} Hz is not a whole multiple of {slow:g} Hz. The second rate must divide the "
+            f"first, as {fast / max(ratio, 1):g} Hz does."
         )
     return ratio
 
