@@ -42,7 +42,11 @@ class Poses(Places):
 
     def find(self, corpus: Corpus) -> bool:
         """Whether it has things, and one of them points somewhere."""
-        rows = torch.from_numpy(window_rows(corpus.tracks))
+        # A failing robot may leave the picture, and then it is no thing of a steady size.
+        successes = [
+            track for track in corpus.tracks if track.goal_row not in (None, track.rows[0])
+        ]
+        rows = torch.from_numpy(window_rows(successes or corpus.tracks))
         rows = rows[:: 1 + len(rows) * self.usual[0, 0].numel() // SAMPLE_PIXELS]
         frames = torch.from_numpy(corpus.frames)
         pictures, following = to_picture(frames[rows]), to_picture(frames[rows + 1])
