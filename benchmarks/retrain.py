@@ -5,9 +5,9 @@ import shutil
 import time
 from pathlib import Path
 
+from benchmarks.commands import worldsim
 from worldsim.cli import recipe
 from worldsim.cli.envs import TABLETOP
-from worldsim.cli.main import main as worldsim
 from worldsim.model.world import LOG_FOLDER
 from worldsim.storage import SHIPPED
 
@@ -23,23 +23,20 @@ def main() -> None:
     args = parser.parse_args()
     args.work.mkdir(parents=True)
     data, made = args.work / "data", args.work / "shipped"
-    world, cloned, on_everything, improved = (
-        made / f"tabletop{s}" for s in ("", "-bc", "-bc-all", "-rl")
-    )
+    world = made / "tabletop"
 
     demonstrations = recipe.record_demonstrations(data / "demonstrations")
     labelled = recipe.record_rollouts(data, demonstrations, ROLLOUTS, UNHURRIED)
     recipe.make_world(data, world, PLAY_FRAMES, time.monotonic() + 60 * args.minutes, seed=0)
     shutil.rmtree(world / LOG_FOLDER)
     recipe.make_reward(labelled, world, UNHURRIED, seed=0)
-    recipe.clone_policy([demonstrations], cloned, UNHURRIED, seed=0)
-    recipe.clone_policy(labelled, on_everything, UNHURRIED, seed=0)
-    for words in (
-        ["rl", on_everything, "--world", world, "--out", improved, "--minutes", 3],
-        ["eval", cloned, on_everything, improved, "--env", TABLETOP],
-    ):
-        if status := worldsim([str(word) for word in words]):
-            raise SystemExit(status)
+    for name, method in {"tabletop-bc-all": "bc", "tabletop-rl": "ppo"}.items():
+        how = {"world": world, "env": TABLETOP, "method": method, "out": args.work / method}
+        shutil.copytree(worldsim("rounds", demonstrations, **how)["policy"], made / name)
+    shutil.copytree(args.work / "bc" / "round-0" / "policy", made / "tabletop-bc")
+    scores = worldsim("eval", *sorted(made.glob("tabletop-*")), env=TABLETOP)["policies"]
+    for policy, score in scores.items():
+        print(f"{policy}: {score['success']:.3f}")
     if args.install:
         shutil.copytree(made, SHIPPED, dirs_exist_ok=True)
 
