@@ -21,7 +21,7 @@ ROWS = ("BC on the demonstrations", "BC on everything successful", "RL in imagin
 def scores(args: argparse.Namespace, seed: int) -> list[dict[str, Any]]:
     """One for each row."""
     env = {"env": args.env, "env-kwargs": args.env_kwargs}
-    budget = {name: vars(args)[name] for name in ("rounds", "rollouts", "minutes", "play")}
+    budget = {name: vars(args)[name] for name in ("rounds", "rollouts", "minutes", "play", "steps")}
     finals = [
         worldsim(
             "rounds",
@@ -68,6 +68,7 @@ def main() -> None:
     for name, kind in {"env-kwargs": str, "play": Path, "rounds": COUNT, "rollouts": COUNT}.items():
         add(f"--{name}", type=kind, help="as in `worldsim rounds`")
     add("--minutes", type=POSITIVE, help="likewise")
+    add("--steps", type=COUNT, help="likewise")
     args = parser.parse_args()
     args.data = args.data or kept.kept(
         args.work / "demonstrations", lambda out: recipe.record_demonstrations(out / "data")

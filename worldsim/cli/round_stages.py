@@ -113,7 +113,7 @@ class Stages:
 
     def improve(self, policy: Path, world: Path, seconds: float, number: int, out: Path) -> None:
         args, network, deadline = self._args, self._load(policy), time.monotonic() + seconds
-        how = {"world": world, "max_episode_steps": network.patience()}
+        how = {"world": world, "steps": args.steps, "max_episode_steps": network.patience()}
         with closing(make_envs(IMAGINED, ENVS, how)) as envs:
             torch.set_num_threads(1)  # Idle threads would spin against the world's.
             PPO(network, envs, METHODS[args.method], args.seed * 1000 + number).improve(deadline)

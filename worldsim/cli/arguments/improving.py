@@ -12,6 +12,7 @@ from worldsim.cli.arguments.common import (
     add_other_reward,
     add_output,
     add_seed,
+    add_steps,
     add_where,
 )
 
@@ -69,6 +70,7 @@ def define_rounds(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--minutes", type=POSITIVE, default=5.0, help="of training a round (default: 5)"
     )
+    add_steps(parser)
     parser.add_argument(
         "--method",
         choices=(*METHODS, "bc"),
