@@ -22,9 +22,9 @@ def refit_world(
     world: Path, data: Sequence[Path], out: Path, seconds: float, seed: int
 ) -> tuple[float, float]:
     """The held-out error before and after, in grey levels. `out` gets the better of the two."""
+    corpus = load_corpus(data, World.load(world).view, mixed=True)  # Before the clock starts.
     options = TrainOptions(minutes=seconds / 60, init=world, seed=seed)
     refitted = train_world(data, out, options, pace=PACE)
-    corpus = load_corpus(data, refitted.view, mixed=True)
     newest = int(corpus.sources[-1])
     unseen = [track for track in corpus.tracks if track.fingerprint not in refitted.seen]
     unseen = [t for t in unseen if corpus.sources[t.rows.start] == newest] or unseen

@@ -93,8 +93,10 @@ def _observe(things: Things, data: Transitions, rows: Tensor) -> _Seen:
     within = centres(glimpses)
     places, shapes = middles + within, centred(glimpses, within)
     visible = glimpses.sum((2, 3)) > 1
+    in_bytes, centred_in_bytes = ((255 * each[now]).round().byte() for each in (glimpses, shapes))
     return _Seen(
-        *((255 * each[now]).round().byte() for each in (glimpses, shapes)),
+        in_bytes,
+        centred_in_bytes,
         places[now],
         places[then] - places[now],
         *_turns(glimpses[now], within[now], shapes[then]),
