@@ -186,5 +186,4 @@ def test_a_reward_given_to_rl_says_what_succeeds_in_imagination():
 def test_a_longer_task_gets_a_longer_view_and_less_noise():
     usual, long = Settings(), Settings().for_task(160)
     assert usual.for_task(20) == usual
-    assert long.discount**long.segment == pytest.approx(usual.discount**usual.segment)
     assert long.discount > usual.discount and long.exploration < usual.exploration

@@ -9,6 +9,7 @@ from conftest import TABLETOP
 from worldsim.model.layers import to_picture
 from worldsim.model.things.discovery import discover
 from worldsim.model.things.glimpses import centres, take
+from worldsim.model.things.networks import Things
 from worldsim.tabletop import PlayActor
 
 
@@ -71,3 +72,13 @@ def test_the_ground_is_not_taken_for_a_thing_where_one_usually_stands(play):
     usual = found_in(*frames, actions)[1].clone()
     usual[..., 30:36, 30:36] = 1
     assert not discover(*frames, usual, actions).glimpse
+
+
+def test_only_a_thing_that_the_state_places_is_held_to_it():
+    torch.manual_seed(0)
+    things, control = Things((32, 32), 2, 9, 5, range(1, 3), 8), torch.randn(200, 5)
+    places = torch.stack([32 * torch.rand(200, 2), 16 + 4 * control[:, 1:3]], 1)
+    places[:20, 1] += 3  # As when it is half out of view.
+    things.fit_tether(control, places)
+    assert (things.pull[:, 0] > 0).tolist() == [False, True]
+    torch.testing.assert_close(things.tether[-1, 2:], torch.tensor([16.0, 16]), atol=0.01, rtol=0)

@@ -75,9 +75,12 @@ class Dynamics(ModelMixin, ConfigMixin):
         drives = (2 * HISTORY - 1) * action_dim + state_dim + len(targets)
         self.controls = drives + action_dim + state_dim + HISTORY
         guesses = int(things > 0)
+        pose = range(drives + action_dim, self.controls - HISTORY)
         self.survey = Survey(
             Scout(2 + guesses, channels, self.controls, state_dim),
-            Things((height, width), things, glimpse, self.controls, thought) if things else None,
+            Things((height, width), things, glimpse, self.controls, pose, thought)
+            if things
+            else None,
         )
         self.denoiser = Denoiser(
             HISTORY + guesses,

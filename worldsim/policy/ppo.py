@@ -50,7 +50,6 @@ class Settings:
         stretch = max(1, steps / SHORT_TASK) ** 0.5
         return replace(
             self,
-            segment=round(self.segment * stretch),
             discount=self.discount ** (1 / stretch),
             trace=self.trace ** (1 / stretch),
             exploration=self.exploration / stretch,

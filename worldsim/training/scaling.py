@@ -45,5 +45,5 @@ class Scaler(nn.Module):
 
 def ridge(inputs: Tensor, targets: Tensor, strength: float) -> Tensor:
     """The slopes of a least-squares fit, shrunk so that inputs which move together share them."""
-    gram = inputs.mT @ inputs + strength * len(inputs) * torch.eye(inputs.shape[1])
+    gram = inputs.mT @ inputs + strength * len(inputs) * torch.eye(inputs.shape[1]).to(inputs)
     return torch.linalg.solve(gram, inputs.mT @ targets)

@@ -6,10 +6,12 @@ from torch.nn import functional
 
 from worldsim.model.layers import zeroed
 from worldsim.model.things.glimpses import centred, centres, offsets, posed, resample, spread, take
+from worldsim.training.scaling import ridge
 
 NEIGHBOURS, ROUNDS = 2, 3  # A push is passed along to one more thing in each round.
 LARGE = 21  # In glimpses wider than this, the spot of contact is looked at closely,
 TOUCH, TOUCH_STEP = 9, 1.5  # at this many points a side, this many pixels apart.
+TETHERED, PULL = 0.5, 0.5  # Pixels within which the state gives a place, and a step's share of it.
 STILL = 0.05  # Pixels. A thing that moves less is left alone, or errors would creep for ever.
 
 
@@ -97,12 +99,23 @@ class Things(nn.Module):
     shading: Tensor
     usual: Tensor
     size: Tensor
+    tether: Tensor  # Each thing's place, as a linear function of the robot's state,
+    pull: Tensor  # and how hard it is pulled there: not at all, unless the state gives its place.
 
     def __init__(
-        self, canvas: tuple[int, int], count: int, side: int, controls: int, width: int
+        self,
+        canvas: tuple[int, int],
+        count: int,
+        side: int,
+        controls: int,
+        pose: range,
+        width: int,
     ) -> None:
+        """`pose` is where the robot's state lies in a control."""
         super().__init__()
-        self.canvas, self.side = canvas, side
+        self.canvas, self.side, self.pose = canvas, side, pose
+        self.register_buffer("tether", torch.zeros(len(pose) + 1, 2 * count), bool(pose))
+        self.register_buffer("pull", torch.zeros(count, 1), bool(pose))
         self.mover = Mover(count, side, controls, width)
         self.mender = Mender(count, side, 8 * width // 5)
         self.register_buffer("looks", torch.zeros(count, 3))
@@ -112,6 +125,23 @@ class Things(nn.Module):
 
     def take(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         return take(pictures, self.usual, self.looks, self.shading, self.side)
+
+    def fit_tether(self, control: Tensor, places: Tensor) -> None:
+        """Steps are predicted apart in the picture and the state, and would drift apart too."""
+        inputs = self._pose(control).double()
+        kept = torch.ones_like(inputs[:, 0], dtype=torch.bool)
+        for _ in range(2):  # The second time without the worst, such as those half out of view.
+            self.tether.copy_(ridge(inputs[kept], places.flatten(1).double()[kept], 1e-7))
+            misses = self._slack(control, places).norm(dim=2)
+            nearest = misses[:, misses.median(0).values.argmin()]
+            kept = nearest <= nearest.quantile(0.8)
+        self.pull.copy_(PULL * (misses.quantile(0.8, 0) < TETHERED)[:, None])
+
+    def _pose(self, control: Tensor) -> Tensor:
+        return functional.pad(control[:, self.pose.start : self.pose.stop], (0, 1), value=1.0)
+
+    def _slack(self, control: Tensor, places: Tensor) -> Tensor:
+        return (self._pose(control) @ self.tether).view_as(places) - places
 
     def forward(self, last: Tensor, control: Tensor, *guide: Tensor) -> Tensor:
         """The last frame, with the things that move drawn anew where they will be."""
@@ -125,6 +155,8 @@ class Things(nn.Module):
                 free_shift, free_turn = self.mover(*seen, without_action, self.size)
                 shift = free_shift + guidance[..., None] * (shift - free_shift)
                 turn = free_turn + guidance * (turn - free_turn)
+            if self.pose:
+                shift = shift + self.pull * self._slack(control, seen[1])
             # A round thing's turn is never seen, and so never learned. Turns count for less.
             reach = shift.square().sum(2) + (turn * self.side / 10).square()
             present = glimpses.sum((2, 3)) > 1

@@ -42,6 +42,9 @@ class ThingsObjective:
         self._rows = _some_runs(data.weights.nonzero()[:, 0], most)
         parts = [_observe(things, data, rows) for rows in self._rows.split(self._batch // 4)]
         self._seen = _Seen(*map(torch.cat, zip(*parts, strict=True)))
+        if things.pose:
+            control = model.control(data.context(self._rows, frames=False))
+            things.fit_tether(control, self._seen.places)
 
         # Contact is the hard part, and shows as several things moving at once.
         moving = (self._seen.shifts.norm(dim=2) > STILL).sum(1)
