@@ -127,7 +127,8 @@ def _without_old_failures(corpus: Corpus) -> Corpus:
     return replace(corpus, tracks=kept)
 
 
-def share_successful(rollouts: Path) -> float:
+def count_successes(rollouts: Path) -> tuple[int, int]:
+    """And the episodes."""
     dataset = open_dataset(rollouts)
     flags = [dataset.skim(index).success for index in range(len(dataset))]
     if None in flags:
@@ -135,4 +136,4 @@ def share_successful(rollouts: Path) -> float:
             f"{flags.count(None)} episodes of {rollouts} have no success flag, and a failure must "
             "not be cloned. Add a success.csv, or have the env report `is_success` in its info."
         )
-    return flags.count(True) / len(flags)
+    return flags.count(True), len(flags)

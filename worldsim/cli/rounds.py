@@ -14,11 +14,14 @@ from filelock import FileLock, Timeout
 from worldsim.cli import round_stages as stages
 from worldsim.cli.labelled import world_view
 from worldsim.cli.output import report, say
+from worldsim.data.formats import open_dataset
 from worldsim.storage import atomic_folder, check_output, locate, read_manifest, write_manifest
 
 # Of a round's minutes. RL gets the rest, and whatever the others leave.
 WORLD_SHARE, REWARD_SHARE, CLONING_SHARE = 0.15, 0.22, 0.2
 LEAST_RL_SHARE = 0.3  # Even if reading the data took longer than the round was given.
+# Cloning undoes some of RL's gains, so it needs this many new successes for each earlier one.
+WORTH_CLONING = 0.75
 
 
 def run(args: Namespace) -> None:
@@ -85,7 +88,7 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
     first = policy = make.first_given or stage(
         0, "policy", partial(make.clone, data, None, None, 2 * CLONING_SHARE * seconds)
     )
-    world = locate(args.world)
+    world, earlier = locate(args.world), sum(len(open_dataset(path)) for path in data)
     for number in range(1, args.rounds + 1):
         if args.env:
             data.append(stage(number, "rollouts", partial(make.roll_out, policy, first, number)))
@@ -93,9 +96,10 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
             data.append(args.recordings[number - 1])
         else:
             break
-        success, deadline = stages.share_successful(data[-1]), time.monotonic() + seconds
+        successes, episodes = stages.count_successes(data[-1])
+        success, deadline = successes / episodes, time.monotonic() + seconds
         say(f"Of round {number}'s true episodes, {success:.0%} succeeded.")
-        if args.method == "bc" or number == 1:  # Later, cloning would undo what RL has gained.
+        if args.method == "bc" or number == 1 or successes >= WORTH_CLONING * earlier:
             cloning = partial(make.clone, data, policy, first, CLONING_SHARE * seconds)
             policy = stage(number, "cloned", cloning)
         if args.method != "bc":
@@ -103,5 +107,6 @@ def _rounds(args: Namespace, make: stages.Stages) -> dict[str, Any]:
             world = stage(number, "world", partial(make.refit, data, world, policy, *budgets))
             left = max(deadline - time.monotonic(), LEAST_RL_SHARE * seconds)
             policy = stage(number, "policy", partial(make.improve, policy, world, left, number))
+        earlier += successes
         rounds.append({"rollout_success": success, "policy": str(policy), "world": str(world)})
     return {"policy": str(policy), "world": str(world), "rounds": rounds}

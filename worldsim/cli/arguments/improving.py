@@ -68,7 +68,7 @@ def define_rounds(parser: ArgumentParser) -> None:
         "--rollouts", type=COUNT, help="a round (default: 1333, or fewer of a long task)"
     )
     parser.add_argument(
-        "--minutes", type=POSITIVE, default=5.0, help="of training a round (default: 5)"
+        "--minutes", type=POSITIVE, default=8.0, help="of training a round (default: 8)"
     )
     add_steps(parser)
     parser.add_argument(
