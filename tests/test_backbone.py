@@ -111,11 +111,12 @@ def test_ppo_changes_the_policy_and_not_its_copy(cloned):
 
     torch.manual_seed(0)
     policy = worldsim.load_policy(cloned)
-    reference, before = copy.deepcopy(policy), actions(policy, [""])
+    reference, before = copy.deepcopy(policy), actions(policy, list(WAYS))
+    policy.network.log_spread.data.fill_(-2)  # Cloning left almost no noise to learn from.
     envs = gym.vector.SyncVectorEnv([Downwards] * 4)
-    PPO(policy.network, envs, Settings(), seed=0).improve(time.monotonic() + 600, updates=70)
-    assert actions(policy, [""])[0, 1] > before[0, 1] + 0.02
-    np.testing.assert_array_equal(actions(reference, [""]), before)
+    PPO(policy.network, envs, Settings(), seed=0).improve(time.monotonic() + 600, updates=135)
+    assert (actions(policy, list(WAYS)) - before)[:, 1].mean() > 0.02
+    np.testing.assert_array_equal(actions(reference, list(WAYS)), before)
 
 
 def test_it_sees_each_camera_and_each_frame_only_once(tmp_path, monkeypatch):

@@ -57,11 +57,11 @@ class GoRight(Dot):
 
 
 class Mirage(Dot):
-    """Going hard to the right pays well, but the env says that it does not know that part."""
+    """Going to the right pays well, but the env says that it does not know that part."""
 
     def step(self, action):
         observation, _, terminated, truncated, _ = super().step(action)
-        unknown = action[0] > 0.7
+        unknown = action[0] > 0.3  # Within reach even once exploration has narrowed.
         reward, doubt = (20.0, 30.0) if unknown else (-float(action[0]), 1.0)
         return observation, reward, terminated, truncated, {"uncertainty": doubt}
 
@@ -97,7 +97,7 @@ def test_the_anchor_holds_a_policy_near_its_start(improved):
 
 
 def test_rewards_that_the_world_doubts_are_not_chased(improved):
-    heeding = Settings(rate=1e-3)
+    heeding = Settings(rate=1e-3, trusted=0.6)
     assert improved(Mirage, heeding) < 0 < improved(Mirage, replace(heeding, trusted=1))
 
 

@@ -62,11 +62,18 @@ def test_rounds_go_on_from_where_they_were_cut(given, cli, refused, tmp_path):
     shutil.copytree(first / "rollouts", tmp_path / "round-2" / "rollouts.unfinished")
     result = cli(*command, "--rounds", 2)
     assert finished == {path: path.stat().st_mtime_ns for path in first.rglob("*")}
-    assert stages_of(result["policy"]) == ["bc", "bc", "ppo", "ppo"]
+    assert stages_of(result["policy"]).count("ppo") == 2
     one, two = (open_dataset(tmp_path / f"round-{n}" / "rollouts") for n in (1, 2))
     assert len(one) == len(two) == 40
     assert not np.array_equal(one.skim(0).actions, two.skim(0).actions)
     assert "other seed" in refused(*command, "--seed", 1)
+
+
+@pytest.mark.parametrize(("successes", "clones"), [(3, False), (40, True)])
+def test_a_later_round_clones_only_for_many_new_successes(given, cli, tmp_path, successes, clones):
+    recorded = [demonstrate(Reach(), tmp_path / str(n), n) for n in (2, successes)]
+    cli(*given, "--out", tmp_path / "out", "--rounds", 2, "--recordings", *recorded)
+    assert (tmp_path / "out" / "round-2" / "cloned").exists() == clones
 
 
 def test_a_robots_own_recordings_take_the_place_of_an_env(given, cli, refused, tmp_path):
@@ -92,7 +99,6 @@ def test_overwriting_spares_the_input(given, cli, refused, tmp_path):
 
 
 def test_rollouts_in_a_batch_are_those_of_one_env(tmp_path):
-
     policy, recorded = worldsim.load_policy("tabletop-bc"), []
     for count in (1, 4):
         envs = [gym.make("worldsim/Tabletop-v0", max_episode_steps=3) for _ in range(count)]

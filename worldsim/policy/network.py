@@ -17,6 +17,7 @@ from worldsim_client.backend import Floats
 
 STATE_GAIN = 0.3
 RIDGE = 0.03  # Joints often move together.
+UNCLONED_PATIENCE = 40
 
 
 class PolicyNetwork(GroundedModel):
@@ -83,7 +84,8 @@ class PolicyNetwork(GroundedModel):
 
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
-        return 2 + int(next(s["usual_steps"] for s in reversed(self.history) if s["stage"] == "bc"))
+        usual = [stage["usual_steps"] for stage in self.history if stage["stage"] == "bc"]
+        return 2 + int(usual[-1]) if usual else UNCLONED_PATIENCE
 
     def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
         """Each mode's mean, (n, modes, chunk, action_dim), and its logit, (n, modes)."""
