@@ -115,9 +115,9 @@ class CudaExecutor:
 
     def _packed(self, request: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         outputs = self._advance(request[:, 0].long(), request[:, 1:])
-        return torch.cat(
-            [output.contiguous().view(-1).view(torch.uint8) for output in outputs]
-        ), outputs
+        # `contiguous` would keep the stride of a lone value, which then cannot be seen as bytes.
+        dense = (output.clone(memory_format=torch.contiguous_format) for output in outputs)
+        return torch.cat([output.view(-1).view(torch.uint8) for output in dense]), outputs
 
     def call(self, function: Callable[[], Any]) -> Any:
         return function()
