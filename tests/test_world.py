@@ -10,6 +10,7 @@ import torch
 
 from toy_envs import Dot, places, record
 from worldsim.data.corpus import load_corpus, window_rows
+from worldsim.model.dynamics import Dynamics
 from worldsim.model.noise import gaussian
 from worldsim.model.runners import onnx_runner
 from worldsim.model.sampler import Sampling
@@ -77,6 +78,27 @@ def test_onnx_runtime_agrees_with_torch(world, data):
     )
     assert (reference.frames.int() - fast.frames.int()).abs().max() <= 1
     torch.testing.assert_close(reference.states, fast.states, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("video", [False, True])
+def test_the_networks_round_a_row_alike_alone_and_in_a_batch(world, video):
+    """Frames hide nearly all rounding, so comparing those would seldom catch it."""
+    torch.manual_seed(0)
+    config = World.load(world).sampler.dynamics.config
+    model = Dynamics.from_config(config, things=0, patch=4 if video else 2).eval()
+    for weights in model.parameters():
+        torch.nn.init.normal_(weights, std=0.05)
+    runner, control = onnx_runner(model), torch.randn(5, model.controls)
+    recent, history, place, noisy = (
+        torch.randn(5, channels, 16, 24) for channels in (6, 12, model.place.shape[2], 3)
+    )
+    calls = {
+        runner.survey: (recent, control),
+        runner.denoiser: (history, place, control, noisy, torch.rand(5, 1)),
+    }
+    for network, inputs in calls.items():
+        together, alone = network(*inputs), network(*(part[2:3] for part in inputs))
+        assert all(torch.equal(a[2:3], b) for a, b in zip(together, alone, strict=True))
 
 
 def test_training_on_keeps_the_same_episodes_held_out(world, data, cli, tmp_path):

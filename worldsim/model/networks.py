@@ -4,6 +4,9 @@ Both read frames joined along the channels, oldest first. Where a world has thin
 at the next frame comes last, and is the frame that the denoiser starts from.
 """
 
+from functools import reduce
+from operator import add
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -143,7 +146,8 @@ class Denoiser(nn.Module):
         # Flow is nearly linear in a robot's motion. Building that in carries over to new poses.
         mixture = functional.pad(self.drive(control[:, : self.drives]), (0, 1), value=1.0)
         fields = (part * mixture[:, :, None, None] for part in self.flow(fine).chunk(2, 1))
-        flow = FLOW_SCALE * torch.stack([part.sum(1) for part in fields], 1).float()
+        # Added in order: ONNX Runtime's own sum rounds a batch of one differently from the rest.
+        flow = FLOW_SCALE * torch.stack([reduce(add, part.float().unbind(1)) for part in fields], 1)
         if self.patch > 2:  # What a camera sees moves smoothly.
             flow = functional.interpolate(flow, scale_factor=self.patch, mode="bilinear")
         moved = warp(last, flow) + self.paint(fine).float()

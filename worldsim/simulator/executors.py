@@ -1,5 +1,6 @@
 """How a batch of steps is laid on the hardware: over the CPU's cores, or as one CUDA graph."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,6 +19,7 @@ from worldsim_client.backend import Floats, Indices
 Advance = Callable[[Tensor, Tensor], Sequence[Tensor]]  # Steps these slots by these actions.
 SPARE_SLOT = 0  # No episode's: it takes the padding that rounds a batch up to a graph's size.
 MOST_THREADS = 8  # More would only queue for the interpreter's lock.
+LARGEST_SHARE = 32  # More is no quicker, and allocators keep the memory of their largest call.
 LARGEST_GRAPH = 1024
 
 
@@ -57,7 +59,8 @@ class CpuExecutor:
                 return [
                     p.numpy() for p in self._advance(torch.tensor(slots), torch.tensor(actions))
                 ]
-        shares = min(self._threads, len(slots))
+        rounds = math.ceil(len(slots) / (self._threads * LARGEST_SHARE))
+        shares = min(self._threads * rounds, len(slots))
         inputs = (torch.tensor(array).tensor_split(shares) for array in (slots, actions))
         results = self._pool.map(self._advance, *inputs)
         return [
