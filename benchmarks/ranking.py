@@ -1,12 +1,15 @@
 """Imagined against true success of trained policies on the tabletop, from the same starts."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks.commands import worldsim
+from benchmarks.kept import kept, named
 from benchmarks.table import Table
 from worldsim.audit.estimates import ranks
 from worldsim.audit.pairing import ENVS, Imagination, pair_policy
@@ -19,6 +22,23 @@ from worldsim.simulator.simulator import load_simulator
 from worldsim.tabletop import FAMILIES
 
 LEAST_SUCCESS = 0.2  # Policies that fail everywhere would flatter a correlation.
+SHIPPED = ("tabletop-bc", "tabletop-bc-all", "tabletop-rl")
+DEMONSTRATIONS, RL_UPDATES = (50, 70, 100, 150, 300), 600
+
+
+def assorted(world: str, work: Path) -> Iterator[tuple[str, Path]]:
+    """Clones of more and more demonstrations, each before and after a little RL in the world."""
+
+    def made(name: str, *words: object, **options: object) -> Path:
+        folder = named(work, name, words, options)
+        return kept(folder, lambda out: worldsim(*words, out=out / name, **options)) / name
+
+    for count in DEMONSTRATIONS:
+        data = made("oracle", "collect", TABLETOP, policy="oracle", episodes=count, seed=count)
+        cloned = made("cloned", "bc", data, minutes=60)
+        yield f"Cloned from {count}", cloned
+        improved = made("improved", "rl", cloned, world=world, updates=RL_UPDATES, minutes=60)
+        yield f"Cloned from {count}, then RL", improved
 
 
 def table(policies: Mapping[str, Policy], world: str, episodes: int, seed: int) -> Table:
@@ -50,12 +70,15 @@ def _correlations(results: list[Comparison]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.ranking", description=__doc__)
-    parser.add_argument("policies", metavar="POLICY", nargs="+")
+    parser.add_argument("policies", metavar="POLICY", nargs="*", help="default: 13 assorted ones")
+    parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="keeps those")
     parser.add_argument("--world", default="tabletop")
     parser.add_argument("--episodes", type=COUNT, default=600, help="default: 600")
     add_seed(parser)
     args = parser.parse_args()
-    policies = {name: load_policy(name) for name in args.policies}
+    policies = {name: load_policy(name) for name in args.policies or SHIPPED}
+    if not args.policies:
+        policies |= {name: load_policy(path) for name, path in assorted(args.world, args.work)}
     print(table(policies, args.world, args.episodes, args.seed).markdown())
 
 
