@@ -98,13 +98,13 @@ def test_the_worst_episodes_are_named_worst_first(result, unseen):
 
 
 def test_uncertainty_is_scored_against_the_steps_that_went_worst(world, data, unseen):
-    simulator = load_simulator(world, steps=1)
+    simulator = load_simulator(world, steps=1, device="cpu")
     corpus = load_corpus([data])
     recordings = Recordings(corpus, torch.device("cpu"))
     replayer = Replayer(simulator.world.sampler, recordings, simulator.runner, 0)
     corpus = replace(corpus, tracks=unseen_tracks(simulator.world, corpus))
     detection = measure_detection(replayer, corpus, Sampling())
-    env = gym.make("worldsim/Imagined-v0", world=world, steps=1)
+    env = gym.make("worldsim/Imagined-v0", world=world, steps=1, device="cpu")
     found = []
     for episode in unseen.values():
         for step, action in enumerate(episode.actions):

@@ -395,7 +395,7 @@ def test_snapshots_follow_the_weights_and_not_the_folder(tmp_path):
         return ImaginedEnv(world, device="cpu", **how)
 
     copy = shutil.copytree(locate("tabletop"), tmp_path / "copy")
-    with running(load_simulator("tabletop")) as address:
+    with running(load_simulator("tabletop", device="cpu")) as address:
         env = started(address)
         snapshot, expected = env.snapshot(), env.step([1, 1])
     (local := env_of(copy)).restore(snapshot)

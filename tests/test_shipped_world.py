@@ -6,9 +6,14 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from conftest import TABLETOP
 from worldsim.audit.metrics import psnr
+from worldsim.model.context import stacked
+from worldsim.model.layers import to_picture
+from worldsim.model.runners import onnx_runner
+from worldsim.model.world import World
 from worldsim.tabletop import PlayActor
 from worldsim.tabletop.scoring import block_positions, intact
 
@@ -95,6 +100,19 @@ def test_frames_owe_nothing_to_the_rest_of_the_batch(world):
         among, apart = world.step(action), alone.step(action[3:4])
         np.testing.assert_array_equal(among[0]["pixels"][3], apart[0]["pixels"][0])
         assert among[1][3] == apart[1][0]
+
+
+def test_moving_things_round_alike_alone_and_in_a_batch(world):
+    """Frames hide nearly all rounding, so comparing those would seldom catch it."""
+    torch.manual_seed(0)
+    model = World.load("tabletop").sampler.dynamics
+    survey = onnx_runner(model).survey
+    for seed in range(0, 3 * COUNT, COUNT):
+        frames = torch.tensor(world.reset(seed=seed)[0]["pixels"])
+        recent = to_picture(stacked(torch.stack([frames, frames], 1)))
+        inputs = recent + 0.05 * torch.randn_like(recent), torch.randn(COUNT, model.controls)
+        alone = [survey(*(part[[row]] for part in inputs))[-1] for row in range(COUNT)]
+        assert torch.equal(survey(*inputs)[-1], torch.cat(alone))
 
 
 def test_many_threads_may_be_the_first_to_need_the_scheduler():

@@ -35,7 +35,7 @@ def take(
     weights = likeness(coarse, coarse_usual, looks).flatten(2)
     steps = (torch.arange(0.5, int(length), 2, device=device) for length in (width, height))
     places = torch.stack(torch.meshgrid(*steps, indexing="xy"), -1).flatten(0, 1)
-    middles = (weights @ places / (weights.sum(2, keepdim=True) + 1e-6)).round()
+    middles = _mean_place(weights, places).round()
 
     within = offsets(side, device).flatten(0, 1)
     grid = (2 * (middles[:, :, None] + within) + 1) / (places[-1] + 1.5) - 1
@@ -77,9 +77,14 @@ def _unmixed(seen: Tensor, own: Tensor, other: Tensor, shading: Tensor, theirs: 
 
 def centres(glimpses: Tensor) -> Tensor:
     """Each thing's centre of area, from its glimpse's middle."""
-    shares = glimpses.flatten(2)
     within = offsets(int(glimpses.shape[2]), glimpses.device).flatten(0, 1)
-    return shares @ within / (shares.sum(2, keepdim=True) + 1e-6)
+    return _mean_place(glimpses.flatten(2), within)
+
+
+def _mean_place(weights: Tensor, places: Tensor) -> Tensor:
+    # ONNX Runtime's `sum` rounds by a row's place in the batch, and its products do not.
+    totals = weights @ functional.pad(places, (0, 1), value=1.0)
+    return totals[..., :2] / (totals[..., 2:] + 1e-6)
 
 
 def resample(glimpses: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:
@@ -96,7 +101,8 @@ def resample(glimpses: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor
 def posed(glimpses: Tensor, old: Tensor, new: Tensor, turn: Tensor, mode: str) -> Tensor:
     """With what was at `old` brought to `new`, and turned about it."""
     side = int(glimpses.shape[2])
-    cosine, sine = turn.cos(), turn.sin()
+    # In single precision, the last rows of a batch would be rounded unlike the rest.
+    cosine, sine = turn.double().cos().float(), turn.double().sin().float()
     back = torch.stack([cosine, sine, -sine, cosine], 2).unflatten(2, (2, 2))
     affine = torch.cat([back, (old - (back * new[:, :, None]).sum(3))[..., None]], 3)
     within = functional.pad(offsets(side, glimpses.device).flatten(0, 1), (0, 1), value=1.0)
