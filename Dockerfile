@@ -1,5 +1,5 @@
 # A worldsim server. docs/integrations.md says how to run it.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # For GPUs, name one of PyTorch's CUDA indexes.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,9 @@ from worldsim.cli.main import main
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 TABLETOP = "worldsim/Tabletop-v0"
+
+# Idle threads of one worker would spin against the other's. Torch reads this when imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -23,6 +28,14 @@ def _keep_thread_count():
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def _keep_priority():
+    """As root, the AV1 encoder makes its caller real-time, which starves the other worker."""
+    yield
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from worldsim.rewards.errors import RewardError
 from worldsim_server.metrics import Metrics
@@ -17,7 +17,6 @@ from worldsim_server.scheduler import Job, Scheduler, Turn
 QUICK_SECONDS = 0.01
 ALONE_AFTER_JOBS = 8  # In a row from one client.
 
-T = TypeVar("T")
 _Outcomes = list[tuple[asyncio.Future[Any], Any]]  # A result or an exception for each future.
 
 
@@ -46,14 +45,14 @@ class Runner:
         self._news: queue.SimpleQueue[None] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="worldsim-engine", daemon=True).start()
 
-    def call(self, function: Callable[[], T] | None) -> asyncio.Future[T]:
+    def call[T](self, function: Callable[[], T] | None) -> asyncio.Future[T]:
         """Runs ahead of all batches, in order, and even if its future is cancelled."""
         future = self._loop.create_future()
         self._calls.append((future, function))
         self._news.put(None)
         return future
 
-    async def batch(
+    async def batch[T](
         self, client_envs: int, work: Callable[..., T], *arguments: Any, refusable: bool = False
     ) -> T:
         """`work(*arguments)`, whose rows may be spread over turns and share them with others'.

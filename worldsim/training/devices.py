@@ -2,11 +2,8 @@
 
 import os
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
-
-Result = TypeVar("Result")
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -30,7 +27,7 @@ def autocast(device: torch.device, enabled: bool = True) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled and native, cache_enabled=False)
 
 
-class Graphed(Generic[Result]):
+class Graphed[Result]:
     """A function of tensors that stay in place, replayed as one CUDA graph after its first call.
 
     Each call has its effects once, and its result lasts until the next call.

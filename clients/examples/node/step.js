@@ -3,12 +3,11 @@
 //   worldsim serve &
 //   npm install && node step.js [ADDRESS] [PROTO]
 
-import { fileURLToPath } from "node:url";
 import grpc from "@grpc/grpc-js";
 import { loadSync } from "@grpc/proto-loader";
 
-const ownProto = new URL("../../../protos/worldsim/v1/simulator.proto", import.meta.url);
-const [address = "localhost:50051", proto = fileURLToPath(ownProto)] = process.argv.slice(2);
+const ownProto = `${import.meta.dirname}/../../../protos/worldsim/v1/simulator.proto`;
+const [address = "localhost:50051", proto = ownProto] = process.argv.slice(2);
 
 const { Simulator } = grpc.loadPackageDefinition(loadSync(proto)).worldsim.v1;
 const client = new Simulator(address, grpc.credentials.createInsecure(), {
