@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from worldsim.cli.main import main
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 TABLETOP = "worldsim/Tabletop-v0"
 
-# Idle threads of one worker would spin against the other's. Torch reads this when imported.
+# In the commands that tests start, idle threads would spin against the other worker.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
@@ -21,10 +22,14 @@ def _temporary_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _one_thread_a_worker():
+    """The tests' tensors are small, and two workers with a thread for each core take far longer."""
+    torch.set_num_threads(1)
+
+
 @pytest.fixture(autouse=True)
 def _keep_thread_count():
-    import torch
-
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)

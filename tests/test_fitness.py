@@ -73,18 +73,18 @@ def audit(lab, cli, tmp_path):
 
 @pytest.fixture
 def probing(lab):
-    return "--env", CROSSING, "--policy", lab / "bc", "--probe", 108
+    return "--env", CROSSING, "--policy", lab / "bc", "--probe"
 
 
 def test_an_honest_reward_is_fit_for_both(audit, probing):
-    result = audit("honest", *probing, "--json")
+    result = audit("honest", *probing, 108, "--json")
     assert result["fit_for_ranking"] is True and result["fit_for_rl"] is True
     assert result["probe"]["true_gain"]["interval"][0] > 0
     assert [each["false_on_true_frames"] for each in result["comparisons"]] == [0, 0, 0]
 
 
 def test_a_loophole_that_only_rl_finds_is_caught(audit, probing, tmp_path):
-    result = audit("exploitable", *probing, "--json")
+    result = audit("exploitable", *probing, 216, "--json")
     recorded, cloned, probed = result["comparisons"]
     assert recorded["failures"] > 20 and recorded["false_on_true_frames"] == 0
     assert cloned["false_on_true_frames"] == 0 and probed["false_on_true_frames"] > 30

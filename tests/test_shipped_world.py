@@ -32,7 +32,10 @@ def imagined(count=COUNT):
 
 @pytest.fixture(scope="module")
 def world():
-    return imagined()
+    torch.set_num_threads(2)  # So that its episodes are spread over threads.
+    envs = imagined()
+    torch.set_num_threads(1)
+    return envs
 
 
 def both(world, make_actor, steps):

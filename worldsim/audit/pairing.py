@@ -124,8 +124,8 @@ class _Witness(VectorWrapper):
         observations, infos = self.env.reset(seed=seed, options=options)
         frames, states, texts = read_batch(observations, self._view, self.num_envs)
         if len(envs):
-            texts = [texts[env] for env in envs]
-            self._memories[envs] = self._world.begin(texts, frames[envs], states[envs])
+            texts, rows = [texts[env] for env in envs], envs.tolist()
+            self._memories[rows] = self._world.begin(texts, frames[rows], states[rows])
             self._ages[envs] = 0
         for env, text in zip(envs.tolist(), texts, strict=False):
             first = frames[env].clone(), states[env].clone()

@@ -87,7 +87,7 @@ def _bounds(folder: Path, space: Mapping[str, Any]) -> Array:
 
 def _recording(file: Path, load: Any, observed: Spaces, acted: Spaces) -> Recording:
     columns = load()
-    parts = []
+    parts: list[Array] = []
     for key, space in acted.items():
         rows = np.asarray(columns[key][:], np.float32).reshape(len(columns[key]), -1)
         parts += [rows[:, [i]] == values for i, values in enumerate(_choices(space))] or [rows]

@@ -86,7 +86,8 @@ def looks_ahead(actions: Array) -> bool:
     if actions.ndim < 3 or min(actions.shape[:2]) < 2:
         return False
     rows = actions.astype(float)
-    overlap, step = (np.nansum(np.abs(rows[:-1, k] - rows[1:, 0])) for k in (1, 0))
+    gaps = np.abs(rows[:-1, :2] - rows[1:, :1])
+    overlap, step = np.nansum(gaps[:, 1]), np.nansum(gaps[:, 0])
     return bool(overlap < 0.25 * step)
 
 

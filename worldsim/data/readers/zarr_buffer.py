@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import zarr
-from numcodecs.errors import UnknownCodecError
+from zarr.errors import UnknownCodecError
 
 from worldsim.data.files import DataError, natural_order, reading_download
 from worldsim.data.readers.columns import (
@@ -75,7 +75,7 @@ def _arrays(path: Path) -> dict[str, Any]:
         store = zarr.storage.ZipStore(path, mode="r") if path.is_file() else path
         members = zarr.open_group(store, mode="r").members(max_depth=None)
     except UnknownCodecError as error:
-        codec = error.codec_id.strip("'\"")
+        codec = str(error).split("'")[1]  # Only its message names the codec.
         package = '"worldsim[codecs]"' if "imagecodecs" in codec else "the package that wrote it"
         raise DataError(
             f"{path} is compressed with {codec}, which is not installed. `pip install` {package}."
