@@ -14,6 +14,13 @@ TABLETOP = "worldsim/Tabletop-v0"
 # In the commands that tests start, idle threads would spin against the other worker.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
+SLOWEST_FILES = ("test_fitness", "test_commands", "test_generative", "test_training", "test_world")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that neither worker is left to finish one alone."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST_FILES)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _temporary_cache(tmp_path_factory):

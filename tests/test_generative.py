@@ -48,7 +48,7 @@ def test_each_episode_draws_noise_from_its_own_seed(world):
 
 
 def test_four_past_frames_beat_one(tmp_path):
-    options = TrainOptions(updates=400, preset="tiny", device="cpu")
+    options = TrainOptions(updates=400, preset="tiny", device="cpu", seed=1)
     train_world([record(Glide(), tmp_path / "data", 400)], tmp_path / "world", options)
     truth = Glide()
     env = gym.make("worldsim:worldsim/Imagined-v0", world=tmp_path / "world", steps=1)
