@@ -32,8 +32,8 @@ def run(*words, env=None, **kwargs):
 
 
 def python_with(folder, *requirements):
-    """The interpreter of a new environment."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    """The interpreter of a new environment, on a Python old enough for NumPy 1."""
+    run("python3.11", "-m", "venv", "--without-pip", folder, env={"PYENV_VERSION": "3.11"})
     python = folder / "bin" / "python"
     run(sys.executable, "-m", "pip", "--python", python, "install", *requirements)
     return python
