@@ -42,6 +42,11 @@ def test_clients_that_are_alike_keep_whole_batches():
     assert set(simulate([1024], 20, row_seconds=1e-5)[1][5:]) == {1024}
 
 
+def test_in_a_crowd_nobody_waits_through_the_queue_twice():
+    waits, _ = simulate([16] * 256, 400, row_seconds=0.0023)
+    assert max(wait for client in waits for wait in client) < 1.1 * 4096 * 0.0023
+
+
 def test_a_model_whose_every_call_is_slow_is_not_cut_to_single_rows():
     _, rows = simulate([1, 1024], 600, call_seconds=0.1, row_seconds=0.001)
     assert max(rows[-4:]) > 50

@@ -73,7 +73,8 @@ class Scheduler:
         room = min(round(self._fit(first.work, heavy)), max(first.rows, MAX_MERGED_ENVS))
         shares = []
         for job in due or list(self._waiting):
-            if room and job.work == first.work:
+            # Cutting a job only to fill a turn would make it wait through the whole queue again.
+            if job is first or (job.work == first.work and job.rows - job.done <= room):
                 rows = slice(job.done, min(job.done + room, job.rows))
                 shares.append((job, rows))
                 room, job.done = room - (rows.stop - rows.start), rows.stop
