@@ -26,6 +26,9 @@ expect.set_options(timeout=30_000)
 
 READ_CANVAS = """canvas => [canvas.height,
     canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.join()]"""
+# In one task: on a busy machine a real press may last two ticks, and so rightly take two steps.
+TAP = """code => ["keydown", "keyup"].forEach(type => document.activeElement.dispatchEvent(
+    new KeyboardEvent(type, {code, key: code, bubbles: true, cancelable: true})))"""
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +75,7 @@ def place(page, colour, canvas="#imagined"):
 def tap(page, *keys):
     for key in keys:
         step = int(page.inner_text("#step"))
-        page.keyboard.press(key)
+        page.evaluate(TAP, key)
         expect(page.locator("#step")).to_have_text(str(step + 1))
 
 
@@ -97,7 +100,7 @@ def test_keys_and_the_mouse_drive_both_pictures_and_a_rewind_branches(page, tabl
     def moved():
         return [place(page, PUSHER_RGB, canvas) - start for canvas in ("#imagined", "#real")]
 
-    tap(page, "ArrowRight", "d", "ArrowUp")
+    tap(page, "ArrowRight", "KeyD", "ArrowUp")
     assert np.allclose(moved(), (3.2, -1.6), atol=1)
     expect(page.locator("#reward .reading")).to_have_text(re.compile(r"\d\.\d\d"))
     expect(page.locator("#uncertainty .reading")).to_have_text(re.compile(r"\d\.\d\d"))
