@@ -8,6 +8,7 @@ import gymnasium
 
 import worldsim
 from worldsim.cli.envs import make_env
+from worldsim.cli.output import report
 from worldsim.data.actors import Actor, NoisyActor, RandomActor, SmoothRandomActor
 from worldsim.data.collect import collect
 from worldsim.tabletop import OracleActor, PlayActor, TabletopEnv
@@ -29,7 +30,8 @@ def run(args: Namespace) -> None:
             append=args.append,
             overwrite=args.overwrite,
         )
-    print(f"Recorded {count} episodes in {args.out}.")
+    text = f"Recorded {count} episodes in {args.out}."
+    report(args, {"dataset": str(args.out), "episodes": count}, text)
 
 
 def record(env: gymnasium.Env[Any, Any], policy: str, noise: float, seed: int, **how: Any) -> int:

@@ -37,6 +37,7 @@ def define_collect(parser: ArgumentParser) -> None:
     parser.add_argument("--append", action="store_true", help="add to an existing dataset")
     add_env_kwargs(parser)
     add_seed(parser)
+    add_json(parser)
 
 
 def define_inspect(parser: ArgumentParser) -> None:
