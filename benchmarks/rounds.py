@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from worldsim.audit.metrics import wilson_interval
 from worldsim.cli import recipe
 from worldsim.cli.arguments.common import COUNT, POSITIVE, SEED
 from worldsim.cli.envs import TABLETOP
+from worldsim.storage import read_manifest, write_manifest
 
 ROWS = ("BC on the demonstrations", "BC on everything successful", "RL in imagination")
 
@@ -22,23 +25,22 @@ def scores(args: argparse.Namespace, seed: int) -> list[dict[str, Any]]:
     """One for each row."""
     env = {"env": args.env, "env-kwargs": args.env_kwargs}
     budget = {name: vars(args)[name] for name in ("rounds", "rollouts", "minutes", "play", "steps")}
-    finals = [
-        worldsim(
-            "rounds",
-            args.data,
-            world=args.world,
-            out=args.work / f"{method}-{seed}",
-            method=method,
-            seed=seed,
-            **env,
-            **budget,
-        )["policy"]
-        for method in ("bc", args.method)
-    ]
-    cloned = args.work / f"bc-{seed}" / "round-0" / "policy"
+    rival, ours = (args.work / f"{method}-{seed}" for method in ("bc", args.method))
+    rounds = partial(worldsim, "rounds", args.data, world=args.world, seed=seed, **env, **budget)
+    finals = [rounds(out=rival, method="bc")["policy"]]
+    kept.kept(ours, partial(_same_beginning, rival, args.method))
+    finals.append(rounds(out=ours, method=args.method)["policy"])
+    cloned = rival / "round-0" / "policy"
     results = worldsim("eval", cloned, *finals, episodes=args.episodes, **env)["policies"]
     (args.work / f"scores-{seed}.json").write_text(json.dumps(results), encoding="utf-8")
     return [results[str(policy)] for policy in (cloned, *finals)]
+
+
+def _same_beginning(rival: Path, method: str, out: Path) -> None:
+    """The methods part only once the first rollouts have been cloned."""
+    for shared in ("round-0", "round-1"):
+        shutil.copytree(rival / shared, out / shared)
+    write_manifest(out, "rounds", read_manifest(rival, "rounds") | {"method": method})
 
 
 def row(name: str, seeds: tuple[dict[str, Any], ...]) -> list[str]:

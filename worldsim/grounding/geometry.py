@@ -18,6 +18,7 @@ from worldsim.training.scaling import Scaler
 NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
 OTHERS, LAYOUT = 24, 8
 RELATIONS = 5
+BERTH = 0.15  # Times two parts' sizes together, it is a distance at which they pass each other.
 
 
 class PartsGrounding(Grounding):
@@ -43,7 +44,9 @@ class PartsGrounding(Grounding):
         return self.language(tokens, self.parts.mobility > 0)
 
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
-        subjects, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
+        likely, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
+        # Unfamiliar words blur the choice, and a robot would stall between the parts of a blend.
+        subjects = likely if self.training else decided(likely)
         places = parts[..., :2]
         roles = torch.stack(
             [subjects, references, self.parts.robot().to(subjects).expand_as(subjects)], 1
@@ -58,7 +61,13 @@ class PartsGrounding(Grounding):
         way = goal - subject
         way = way.detach().lerp(way, (length(way.detach()) / (1.5 * NEAR)).clamp(max=1))
         forward = way / length(way)
-        sideways = torch.stack([-forward[:, 1], forward[:, 0]], 1)
+        bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
+        if self._takes_sides:
+            sizes = parts[..., 2] + (subjects * parts[..., 2]).sum(1, keepdim=True)
+            gaps = BERTH * sizes * ((bystander > 0.5) & self.parts.movable())
+            turn = swerve(way.detach(), places - subject.detach()[:, None], gaps.detach())
+            forward = turn.cos() * forward + turn.sin() * _across(forward)
+        sideways = _across(forward)
         # Mirrored scenes are the same problem, so sideways is always towards the robot.
         side = ((robot - subject) * sideways).sum(1, keepdim=True) / NEAR
         mirror = 1 - 2.0 * (side < 0) if self._takes_sides else (3 * side).tanh()
@@ -74,7 +83,6 @@ class PartsGrounding(Grounding):
 
         from_subject, from_robot = ((places - end[:, None]) / NEAR for end in (subject, robot))
         gaps = torch.cat([length(from_subject), length(from_robot)], 2)
-        bystander = (1 - roles[:, 0] - roles[:, 2]).clamp(min=0) * (self.parts.mobility > 0)
         nearness = bystander[..., None] * (-gaps.amin(2, keepdim=True).square() / 4).exp()
         seen = [from_subject @ axes.transpose(1, 2), from_robot @ axes.transpose(1, 2), gaps]
         others = (nearness * self.others(torch.cat(seen, 2))).sum(1)
@@ -82,7 +90,31 @@ class PartsGrounding(Grounding):
         towards_edge = (axes @ subject[..., None].pow(3))[..., 0]
         layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))
         features = [local.flatten(1), towards_edge, others, gist, layout, self.states(states)]
-        return Situation(torch.cat(features, 1), Aim(axes, subjects, goal))
+        return Situation(torch.cat(features, 1), Aim(axes, likely, goal))
+
+
+def swerve(way: Tensor, obstacles: Tensor, gaps: Tensor) -> Tensor:
+    """The turn, (n, 1), from `way` to a heading that passes the nearest obstacle by its gap.
+
+    Going round is then the same skill as going straight. An obstacle at the goal is no obstacle.
+    """
+    forward, distances = way / length(way), length(obstacles)[..., 0]
+    ahead, aside = (obstacles @ torch.stack([forward, _across(forward)], 2)).unbind(2)
+    blocking = (ahead > 0) & (ahead < length(way)) & (aside.abs() < gaps)
+    blocking &= length(obstacles - way[:, None])[..., 0] > 0.6 * gaps
+    tangents = (gaps / distances).clamp(max=1).asin().copysign(aside)
+    turns = (aside.atan2(ahead) - tangents) * blocking
+    return turns.gather(1, distances.masked_fill(~blocking, 1e4).argmin(1, keepdim=True))
+
+
+def _across(vectors: Tensor) -> Tensor:
+    return torch.stack([-vectors[:, 1], vectors[:, 0]], 1)
+
+
+def decided(weights: Tensor) -> Tensor:
+    """All weight on the likeliest part."""
+    best = (weights >= weights.amax(1, keepdim=True)).to(weights)
+    return best / best.sum(1, keepdim=True)
 
 
 def length(vectors: Tensor) -> Tensor:

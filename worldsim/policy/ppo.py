@@ -41,7 +41,7 @@ class Settings:
     critic_pace: float = 6.0  # The critic starts from nothing.
     critic_rounds: int = 2  # Rounds in which only the critic learns.
     exploration: float = 2.5  # Times the spread that cloning left.
-    trusted: float = 0.9  # The share of the first steps whose uncertainty is fully trusted.
+    trusted: float = 0.99  # The share of the first steps whose uncertainty is fully trusted.
     retried: float = 0.6  # The most of the episodes that start as a failed one did.
     anchor: float = 0.01  # On the KL divergence from the policy that RL began with.
 
@@ -76,14 +76,15 @@ def advantages(
     """Generalised advantages, (steps, envs). `values` has one more step than the rest.
 
     The observation after an ending is that episode's last, so a time limit bootstraps from it.
-    A step with `trust` under 1 is partly cut off, with all that follows, for the critic's estimate.
+    Good news from a step with `trust` under 1, or from what follows it, counts by that share. Bad
+    news counts in full: collisions are both the least certain steps and the ones to avoid.
     """
     surprises = rewards + discount * values[1:] * ~terminated - values[:-1]
     for step in reversed(range(len(rewards))):
         if step + 1 < len(rewards):
             surprises[step] += discount * trace * ~ended[step] * surprises[step + 1]
         if trust is not None:
-            surprises[step] *= trust[step]
+            surprises[step] = surprises[step].minimum(trust[step] * surprises[step])
     return surprises
 
 

@@ -98,12 +98,8 @@ def add_other_reward(parser: ArgumentParser, owner: str) -> None:
     )
 
 
-def add_steps(parser: ArgumentParser) -> None:
-    parser.add_argument("--steps", type=COUNT, help="denoising steps (default: the world's own)")
-
-
 def add_sampling(parser: ArgumentParser) -> None:
-    add_steps(parser)
+    parser.add_argument("--steps", type=COUNT, help="denoising steps (default: the world's own)")
     parser.add_argument(
         "--guidance", type=NATURAL, default=1.0, help="on the action (default: 1, none)"
     )

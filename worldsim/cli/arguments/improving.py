@@ -12,7 +12,6 @@ from worldsim.cli.arguments.common import (
     add_other_reward,
     add_output,
     add_seed,
-    add_steps,
     add_where,
 )
 
@@ -70,7 +69,7 @@ def define_rounds(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--minutes", type=POSITIVE, default=8.0, help="of training a round (default: 8)"
     )
-    add_steps(parser)
+    parser.add_argument("--steps", type=COUNT, default=1, help="of denoising, in RL (default: 1)")
     parser.add_argument(
         "--method",
         choices=(*METHODS, "bc"),

@@ -12,6 +12,7 @@ NEIGHBOURS, ROUNDS = 2, 3  # A push is passed along to one more thing in each ro
 LARGE = 21  # In glimpses wider than this, the spot of contact is looked at closely,
 TOUCH, TOUCH_STEP = 9, 1.5  # at this many points a side, this many pixels apart.
 TETHERED, PULL = 0.5, 0.5  # Pixels within which the state gives a place, and a step's share of it.
+CUT_OFF = 0.85  # Of its usual area, under which a thing is partly out of sight.
 STILL = 0.05  # Pixels. A thing that moves less is left alone, or errors would creep for ever.
 
 
@@ -101,6 +102,7 @@ class Things(nn.Module):
     size: Tensor
     tether: Tensor  # Each thing's place, as a linear function of the robot's state,
     pull: Tensor  # and how hard it is pulled there: not at all, unless the state gives its place.
+    whole: Tensor  # Each thing's usual glimpse, centred.
 
     def __init__(
         self,
@@ -116,6 +118,7 @@ class Things(nn.Module):
         self.canvas, self.side, self.pose = canvas, side, pose
         self.register_buffer("tether", torch.zeros(len(pose) + 1, 2 * count), bool(pose))
         self.register_buffer("pull", torch.zeros(count, 1), bool(pose))
+        self.register_buffer("whole", torch.zeros(count, side, side), bool(pose))
         self.mover = Mover(count, side, controls, width)
         self.mender = Mender(count, side, 8 * width // 5)
         self.register_buffer("looks", torch.zeros(count, 3))
@@ -123,16 +126,28 @@ class Things(nn.Module):
         self.register_buffer("usual", torch.zeros(1, 3, *canvas))
         self.register_buffer("size", torch.tensor([float(n) for n in reversed(canvas)]))
 
-    def take(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        return take(pictures, self.usual, self.looks, self.shading, self.side)
+    def take(self, pictures: Tensor, control: Tensor) -> tuple[Tensor, Tensor]:
+        """A tethered thing is whole even past the picture's edge, or it could never come back."""
+        glimpses, middles = take(pictures, self.usual, self.looks, self.shading, self.side)
+        if not self.pose:
+            return glimpses, middles
+        areas, usual_areas = glimpses.sum((2, 3))[..., None], self.whole.sum((1, 2))[:, None]
+        cut_off, places = (self.pull > 0) & (areas < CUT_OFF * usual_areas), self._tethered(control)
+        zero, rounded = torch.zeros_like(places), places.round()
+        whole = self.whole.expand_as(glimpses)
+        whole = posed(whole, zero, places - rounded, zero[..., 0], "bilinear")
+        return whole.where(cut_off[..., None], glimpses), rounded.where(cut_off, middles)
 
-    def fit_tether(self, control: Tensor, places: Tensor) -> None:
+    def fit_tether(self, pictures: Tensor, control: Tensor) -> None:
         """Steps are predicted apart in the picture and the state, and would drift apart too."""
+        glimpses, middles = take(pictures, self.usual, self.looks, self.shading, self.side)
+        places, usual = middles + centres(glimpses), glimpses.sum((2, 3)).median(0).indices
+        self.whole.copy_(centred(glimpses, places - middles)[usual, range(len(usual))])
         inputs = self._pose(control).double()
         kept = torch.ones_like(inputs[:, 0], dtype=torch.bool)
         for _ in range(2):  # The second time without the worst, such as those half out of view.
             self.tether.copy_(ridge(inputs[kept], places.flatten(1).double()[kept], 1e-7))
-            misses = self._slack(control, places).norm(dim=2)
+            misses = (self._tethered(control) - places).norm(dim=2)
             nearest = misses[:, misses.median(0).values.argmin()]
             kept = nearest <= nearest.quantile(0.8)
         self.pull.copy_(PULL * (misses.quantile(0.8, 0) < TETHERED)[:, None])
@@ -140,13 +155,13 @@ class Things(nn.Module):
     def _pose(self, control: Tensor) -> Tensor:
         return functional.pad(control[:, self.pose.start : self.pose.stop], (0, 1), value=1.0)
 
-    def _slack(self, control: Tensor, places: Tensor) -> Tensor:
-        return (self._pose(control) @ self.tether).view_as(places) - places
+    def _tethered(self, control: Tensor) -> Tensor:
+        return (self._pose(control) @ self.tether).reshape(-1, len(self.pull), 2)
 
     def forward(self, last: Tensor, control: Tensor, *guide: Tensor) -> Tensor:
         """The last frame, with the things that move drawn anew where they will be."""
         with torch.autocast(last.device.type, enabled=False):  # Hundredths of a pixel matter.
-            glimpses, middles = self.take(last)
+            glimpses, middles = self.take(last, control)
             old = centres(glimpses)
             seen = centred(glimpses, old), middles + old
             shift, turn = self.mover(*seen, control, self.size)
@@ -156,7 +171,7 @@ class Things(nn.Module):
                 shift = free_shift + guidance[..., None] * (shift - free_shift)
                 turn = free_turn + guidance * (turn - free_turn)
             if self.pose:
-                shift = shift + self.pull * self._slack(control, seen[1])
+                shift = shift + self.pull * (self._tethered(control) - seen[1])
             # A round thing's turn is never seen, and so never learned. Turns count for less.
             reach = shift.square().sum(2) + (turn * self.side / 10).square()
             present = glimpses.sum((2, 3)) > 1
