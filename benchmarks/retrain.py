@@ -11,7 +11,7 @@ from worldsim.cli.envs import TABLETOP
 from worldsim.model.world import LOG_FOLDER
 from worldsim.storage import SHIPPED
 
-PLAY_FRAMES, ROLLOUTS = 500_000, 4000
+PLAY_FRAMES, ROLLOUTS, WORD_UPDATES = 500_000, 4000, 2500
 UNHURRIED = 1800  # Seconds. These stages end by their number of updates.
 
 
@@ -30,6 +30,8 @@ def main() -> None:
     recipe.make_world(data, world, PLAY_FRAMES, time.monotonic() + 60 * args.minutes, seed=0)
     shutil.rmtree(world / LOG_FOLDER)
     recipe.make_reward(labelled, world, UNHURRIED, seed=0)
+    commands = recipe.record_commands(data / "commands")
+    worldsim("words", commands, world=world, updates=WORD_UPDATES, minutes=UNHURRIED / 60)
     for name, method in {"tabletop-bc-all": "bc", "tabletop-rl": "ppo"}.items():
         how = {"world": world, "env": TABLETOP, "method": method, "out": args.work / method}
         shutil.copytree(worldsim("rounds", demonstrations, **how)["policy"], made / name)

@@ -4,7 +4,7 @@ import io
 import itertools
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class _Episode:
     frames: dict
     agent_pos: np.ndarray
     steps: int = 0
+    frames_left: int = 0
 
 
 class CountingEngine:
@@ -30,13 +31,13 @@ class CountingEngine:
     It asserts all that `Engine` may assume. Clear `gate` to hold it inside a call.
     """
 
-    def __init__(self, spec=PLAIN):
+    def __init__(self, spec=PLAIN, words=False):
         self.spec = spec
         self.identity = repr(spec).encode()
         self.state_bytes = (
             16 + 4 * spec.state_dim + sum(3 * h * w for h, w in spec.cameras.values())
         )
-        self.may_refuse = False
+        self.may_refuse, self.takes_words = False, words
         self.episodes = {}  # By open slot; None until reset.
         self.starts = []
         self.batch_sizes = []
@@ -83,6 +84,15 @@ class CountingEngine:
             success=actions[:, 0] == high[0],
             uncertainty=np.abs(actions[:, 1]),
         )
+
+    def say(self, slots, commands):
+        """A clip has a frame for each word."""
+        episodes = [self.episodes[slot] for slot in slots]
+        for episode, command in zip(episodes, commands, strict=True):
+            episode.frames_left = (len(command.split()) or episode.frames_left) - 1
+            assert episode.frames_left >= 0
+        result = self.step(slots, np.float32([self.spec.action_low] * len(slots)))
+        return replace(result, last=np.array([not episode.frames_left for episode in episodes]))
 
     def save(self, slots):
         self._enter(slots)

@@ -64,7 +64,7 @@ def exact(value):
 )
 def test_spec_keeps_its_values_and_camera_order(spec):
     decoded = codec.decode_open_response(
-        pb.Response.FromString(codec.encode_open_response(spec, "lab", 1)).open
+        pb.Response.FromString(codec.encode_open_response(spec, "lab", 1, False)).open
     )
     assert decoded == spec
     assert list(decoded.cameras) == list(spec.cameras)

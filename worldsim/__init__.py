@@ -18,6 +18,9 @@ gymnasium.register(
     disable_env_checker=True,
 )
 gymnasium.register(
+    "worldsim/Arrange-v0", entry_point="worldsim.tabletop.arrange:ArrangeEnv", max_episode_steps=120
+)
+gymnasium.register(
     "worldsim/Imagined-v0",
     entry_point="worldsim.simulator.envs:ImaginedEnv",
     vector_entry_point="worldsim.simulator.envs:ImaginedVectorEnv",

@@ -8,7 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-FORMAT_VERSIONS = {"dataset": 1, "world": 1, "policy": 1, "reward": 1, "report": 1, "rounds": 1}
+FORMAT_VERSIONS = {
+    "dataset": 1,
+    "world": 1,
+    "policy": 1,
+    "reward": 1,
+    "words": 1,
+    "report": 1,
+    "rounds": 1,
+}
 SHIPPED = Path(__file__).parent / "shipped"
 
 

@@ -91,7 +91,7 @@ def _rates(contenders: Sequence[tuple[int, Step]]) -> Any:
 
 class _StillEngine:
     spec = Spec({"pixels": SIZE}, (-1.0, -1.0), (1.0, 1.0), 0, fps=10, max_episode_steps=60)
-    may_refuse = False
+    may_refuse = takes_words = False
 
     def open(self, count: int) -> Indices:
         return np.arange(count)

@@ -62,6 +62,7 @@ class StepResult:
     reward: Floats  # (n,)
     success: NDArray[np.bool_]  # (n,)
     uncertainty: Floats  # (n,)
+    last: NDArray[np.bool_] | None = None  # (n,), in a clip: whether this frame ends it
 
 
 class Backend(Protocol):
@@ -73,12 +74,18 @@ class Backend(Protocol):
     @property
     def spec(self) -> Spec: ...
 
+    @property
+    def takes_words(self) -> bool: ...
+
     def reset(self, envs: Indices, starts: Sequence[Start]) -> ResetResult: ...
 
     def step(self, envs: Indices, actions: Floats) -> StepResult: ...
 
     def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
         """`plan` is (steps, n, action_dim)."""
+
+    def say(self, envs: Indices, commands: Sequence[str]) -> Sequence[StepResult]:
+        """The frames of each command's clip. An env has no row after its `last`."""
 
     def snapshot(self, envs: Indices) -> Sequence[bytes]: ...
 

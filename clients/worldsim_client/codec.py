@@ -44,7 +44,7 @@ def encode_error(code: pb.Error.Code, message: str) -> bytes:
     return pb.Response(error=pb.Error(code=code, message=message)).SerializeToString()
 
 
-def encode_open_response(spec: Spec, world: str, idle_seconds: float) -> bytes:
+def encode_open_response(spec: Spec, world: str, idle_seconds: float, takes_words: bool) -> bytes:
     message = pb.Spec(
         cameras=[pb.Camera(name=name, height=h, width=w) for name, (h, w) in spec.cameras.items()],
         action_low=spec.action_low,
@@ -53,7 +53,9 @@ def encode_open_response(spec: Spec, world: str, idle_seconds: float) -> bytes:
         fps=spec.fps,
         max_episode_steps=spec.max_episode_steps,
     )
-    opened = pb.OpenResponse(spec=message, world=world, idle_seconds=idle_seconds)
+    opened = pb.OpenResponse(
+        spec=message, world=world, idle_seconds=idle_seconds, takes_words=takes_words
+    )
     return pb.Response(open=opened).SerializeToString()
 
 
@@ -117,6 +119,10 @@ def encode_step_many_request(envs: Indices, plan: Floats) -> pb.Request:
     return request
 
 
+def encode_say_request(envs: Indices, commands: Sequence[str]) -> pb.Request:
+    return pb.Request(say=pb.SayRequest(envs=envs.tolist(), commands=commands))
+
+
 def decode_step_request(message: pb.StepRequest | pb.StepManyRequest) -> tuple[Indices, Floats]:
     return decode_envs(message), _read_tensor(message.actions, _FLOAT32)
 
@@ -126,6 +132,7 @@ def encode_step_response(result: StepResult, compress: bool = False) -> bytes:
         reward=result.reward.tolist(),
         success=result.success.tolist(),
         uncertainty=result.uncertainty.tolist(),
+        last=None if result.last is None else result.last.tolist(),
     )
     return _response_bytes(pb.Response.STEP_FIELD_NUMBER, result.observations, rest, compress)
 
@@ -162,6 +169,7 @@ def _step_result(message: pb.StepResponse, observations: Observations) -> StepRe
         reward=np.array(message.reward[:], np.float32),
         success=np.array(message.success[:], np.bool_),
         uncertainty=np.array(message.uncertainty[:], np.float32),
+        last=np.array(message.last[:], np.bool_) if message.last else None,
     )
 
 

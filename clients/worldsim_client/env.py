@@ -36,17 +36,18 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
         max_episode_steps: int | None = None,
         terminate_on_success: bool = True,
         render_mode: str | None = None,
+        action_mode: str = "motor",
     ) -> None:
         self._limit_of_wrapper = _limit_given_to_make(self)
         if max_episode_steps is None:
             max_episode_steps = self._limit_of_wrapper
         self._episodes = Episodes(
-            open_backend, 1, max_episode_steps, terminate_on_success, render_mode
+            open_backend, 1, max_episode_steps, terminate_on_success, render_mode, action_mode
         )
-        self.world_spec = self._episodes.spec
+        self.world_spec, self.takes_words = self._episodes.spec, self._episodes.takes_words
         self.max_episode_steps = self._episodes.max_episode_steps
         self.observation_space = self._episodes.observation_space  # type: ignore[assignment]
-        self.action_space = spaces.action_space(self.world_spec)  # type: ignore[assignment]
+        self.action_space = self._episodes.action_space
         self.render_mode = render_mode
         self.metadata = {**self.metadata, "render_fps": self.world_spec.fps}
 
@@ -60,9 +61,16 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
             self._np_random, self._np_random_seed = generator, int(seed)
         return self._episodes.observe(0), self._info(success=False)
 
-    def step(self, action: Floats) -> Transition:
+    def step(self, action: Floats | str) -> Transition:
+        if self._episodes.in_words:
+            return self.say(action)
         actions = spaces.checked_actions(action, self.world_spec)[None]
         return self._transition(self._episodes.step(_ONLY_ENV, actions))
+
+    def say(self, command: Any) -> Transition:
+        """A step by words, in either action mode. `info["clip"]` holds the frames on the way."""
+        commands = spaces.checked_commands([command], 1)
+        return self._transition(self._episodes.say(_ONLY_ENV, commands))
 
     def step_many(self, actions: Floats) -> list[Transition]:
         """What `step` would return for each action in turn, in one call. No ending stops it."""
@@ -97,12 +105,15 @@ class BackendEnv(gymnasium.Env[Observation, Floats]):
         return weakref.WeakSet(limit for limit in limits if limit.unwrapped is self)
 
     def _transition(self, outcome: Outcome) -> Transition:
+        info = self._info(bool(outcome.success[0])) | {"uncertainty": float(outcome.uncertainty[0])}
+        if outcome.clips is not None:
+            info["clip"] = outcome.clips[0]
         return (
             self._episodes.observe(0),
             float(outcome.reward[0]),
             bool(outcome.terminated[0]),
             bool(outcome.truncated[0]),
-            self._info(bool(outcome.success[0])) | {"uncertainty": float(outcome.uncertainty[0])},
+            info,
         )
 
     def _info(self, success: bool) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from worldsim_client.backend import (
     Start,
     StepResult,
 )
+from worldsim_client.clips import NO_WORDS, as_one_step
 from worldsim_client.starts import SEED_LIMIT
 
 Observation = dict[str, NDArray[Any]]
@@ -25,6 +26,7 @@ Mask = NDArray[np.bool_]
 OpenBackend = Callable[[int], Backend]  # Takes the number of envs.
 
 RENDER_MODES = ["rgb_array"]
+ACTION_MODES = ("motor", "language")
 NO_TIME_LIMIT = -1  # As in `gymnasium.make`.
 
 
@@ -37,6 +39,7 @@ class Outcome:
     truncated: Mask
     success: Mask
     uncertainty: Floats
+    clips: NDArray[np.object_] | None = None  # After commands: a `Clip` for each env.
 
 
 def checked_integer(value: Any, name: str, least: int) -> int:
@@ -63,14 +66,24 @@ class Episodes:
         max_episode_steps: int | None,
         terminate_on_success: bool,
         render_mode: str | None,
+        action_mode: str,
     ) -> None:
         count = checked_integer(count, "num_envs", 1)
         if max_episode_steps not in (None, NO_TIME_LIMIT):
             checked_integer(max_episode_steps, "max_episode_steps", 1)
         if render_mode not in (None, *RENDER_MODES):
             raise ValueError(f"`render_mode` must be 'rgb_array' or None, not {render_mode!r}.")
+        if action_mode not in ACTION_MODES:
+            raise ValueError(f"`action_mode` must be 'motor' or 'language', not {action_mode!r}.")
         self._backend = open_backend(count)
-        self.spec = self._backend.spec
+        self.spec, self.takes_words = self._backend.spec, self._backend.takes_words
+        self.in_words = action_mode == "language"
+        if self.in_words and not self.takes_words:
+            self._backend.close()
+            raise ValueError(NO_WORDS)
+        self.action_space: Any = (
+            spaces.command_space() if self.in_words else spaces.action_space(self.spec)
+        )
         self.max_episode_steps = max_episode_steps or self.spec.max_episode_steps
         self.observation_space = spaces.observation_space(self.spec)
         self.instructions = np.full(count, None, object)
@@ -106,6 +119,10 @@ class Episodes:
     def step_many(self, envs: Indices, plan: Floats) -> Iterator[Outcome]:
         """The record follows the iterator, so that each step can be observed. Exhaust it."""
         return (self._advance(envs, result) for result in self._backend.step_many(envs, plan))
+
+    def say(self, envs: Indices, commands: Sequence[str]) -> Outcome:
+        result, clips = as_one_step(self._backend.say(envs, commands), self._pixel_keys)
+        return replace(self._advance(envs, result), clips=clips)
 
     def snapshot(self, envs: Indices) -> Sequence[bytes]:
         return self._backend.snapshot(envs)

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from worldsim_client import codec
 from worldsim_client.backend import (
     Floats,
@@ -18,7 +20,7 @@ from worldsim_client.backend import (
 from worldsim_client.credentials import Credentials
 from worldsim_client.env import BackendEnv
 from worldsim_client.episodes import OpenBackend
-from worldsim_client.stream import Endpoint, Stream
+from worldsim_client.stream import Complete, Endpoint, Stream
 from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_client.vector import BackendVectorEnv
 
@@ -38,7 +40,7 @@ class RemoteBackend:
         self._endpoint, self._closed = endpoint, False
         opened = self._connect()
         self._opening.world = opened.world  # A restarted server's first world may be another.
-        self.spec = codec.decode_open_response(opened)
+        self.spec, self.takes_words = codec.decode_open_response(opened), opened.takes_words
 
     def reset(self, envs: Indices, starts: Sequence[Start]) -> ResetResult:
         response = self._begin(envs, codec.encode_reset_request(envs, starts))
@@ -49,7 +51,15 @@ class RemoteBackend:
         return codec.decode_step_payload(payload)
 
     def step_many(self, envs: Indices, plan: Floats) -> Sequence[StepResult]:
-        payloads = self._call(codec.encode_step_many_request(envs, plan), len(plan))
+        request = codec.encode_step_many_request(envs, plan)
+        payloads = self._call(request, lambda answers: len(answers) == len(plan))
+        return [codec.decode_step_payload(payload) for payload in payloads]
+
+    def say(self, envs: Indices, commands: Sequence[str]) -> Sequence[StepResult]:
+        def complete(answers: list[bytes]) -> bool:
+            return bool(answers and np.all(codec.decode_step_payload(answers[-1]).last))
+
+        payloads = self._call(codec.encode_say_request(envs, commands), complete)
         return [codec.decode_step_payload(payload) for payload in payloads]
 
     def snapshot(self, envs: Indices) -> Sequence[bytes]:
@@ -64,10 +74,10 @@ class RemoteBackend:
         self._closed = True
         self._stream.close()
 
-    def _call(self, request: pb.Request, responses: int = 1) -> list[bytes]:
+    def _call(self, request: pb.Request, complete: Complete = bool) -> list[bytes]:
         if self._closed:
             raise ConnectionError("This env was closed. Make a new env.")
-        return self._stream.call(request, responses)
+        return self._stream.call(request, complete)
 
     def _ask(self, request: pb.Request) -> pb.Response:
         return pb.Response.FromString(self._call(request)[0])

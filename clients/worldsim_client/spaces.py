@@ -1,5 +1,6 @@
 """The Gymnasium spaces of true and imagined environments, and the checks on what enters them."""
 
+import string
 from collections.abc import Collection
 from typing import Any
 
@@ -30,6 +31,11 @@ def observation_space(spec: Spec) -> spaces.Dict:
 
 def action_space(spec: Spec) -> spaces.Box:
     return spaces.Box(np.array(spec.action_low, np.float32), np.array(spec.action_high, np.float32))
+
+
+def command_space() -> spaces.Text:
+    """For sampling. A command may hold any other characters too."""
+    return spaces.Text(INSTRUCTION_BYTES, charset=string.ascii_letters + string.digits + " ,.'-")
 
 
 def encode_instruction(text: str) -> Pixels:
@@ -71,3 +77,14 @@ def checked_plan(plan: Any, spec: Spec, *leading: int) -> Floats:
     if not 1 <= steps <= MAX_PLAN_STEPS:
         raise ValueError(f"Give the actions of 1 to {MAX_PLAN_STEPS} steps, not {steps}.")
     return checked_actions(plan, spec, steps, *leading)
+
+
+def checked_commands(commands: Any, count: int) -> list[str]:
+    listed = isinstance(commands, list | tuple) or np.ndim(commands) == 1
+    if not listed or len(commands) != count:
+        raise ValueError(f"Give a list of commands, one for each of the {count} envs.")
+    for command in commands:
+        if not isinstance(command, str) or not command.strip():
+            raise ValueError(f"A command is a sentence, not {command!r:.80}. Say what to do.")
+        encode_instruction(command)
+    return [str(command) for command in commands]

@@ -7,6 +7,7 @@ import queue
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import grpc
@@ -14,6 +15,8 @@ import grpc
 from worldsim_client.codec import MAX_MESSAGE_BYTES, METHOD, SERVICE, decode_error
 from worldsim_client.credentials import VARIABLE, Credentials
 from worldsim_client.v1 import simulator_pb2 as pb
+
+Complete = Callable[[list[bytes]], bool]
 
 _REMEDY = "Reset every env to connect again."
 _CHANNEL_OPTIONS = [
@@ -72,8 +75,8 @@ class Stream:
         atexit.register(self.close)
         self._watcher.start()
 
-    def call(self, request: pb.Request, responses: int = 1) -> list[bytes]:
-        """The serialized responses. A refusal is raised as a `ValueError`."""
+    def call(self, request: pb.Request, complete: Complete = bool) -> list[bytes]:
+        """The serialized responses, until they are `complete`. A refusal is a `ValueError`."""
         self._refuse_fork()
         if self._why_closed:
             raise ConnectionError(
@@ -90,7 +93,7 @@ class Stream:
         refusal = None
         try:
             self._requests.put(payload)
-            while len(answers) < responses and not refusal:
+            while not refusal and not complete(answers):
                 answer, refusal = self._receive()
                 answers.append(answer)
         except BaseException as error:

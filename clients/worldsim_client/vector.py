@@ -37,16 +37,22 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         max_episode_steps: int | None = None,
         terminate_on_success: bool = True,
         render_mode: str | None = None,
+        action_mode: str = "motor",
     ) -> None:
         self.autoreset_mode = _checked_autoreset_mode(autoreset_mode)
         self._episodes = Episodes(
-            open_backend, num_envs, max_episode_steps, terminate_on_success, render_mode
+            open_backend,
+            num_envs,
+            max_episode_steps,
+            terminate_on_success,
+            render_mode,
+            action_mode,
         )
         self.num_envs = int(num_envs)
-        self.world_spec = self._episodes.spec
+        self.world_spec, self.takes_words = self._episodes.spec, self._episodes.takes_words
         self.max_episode_steps = self._episodes.max_episode_steps
         self.single_observation_space = self._episodes.observation_space
-        self.single_action_space = spaces.action_space(self.world_spec)
+        self.single_action_space = self._episodes.action_space
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = render_mode
@@ -78,24 +84,28 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
         self._restart(envs, self._starts(envs, options), generators)
         return self._episodes.observe(), self._infos(mask, np.zeros_like(mask))
 
-    def step(self, actions: Floats) -> Transitions:
-        actions = spaces.checked_actions(actions, self.world_spec, self.num_envs)
+    def step(self, actions: Any) -> Transitions:
+        act: Any = self._episodes.say if self._episodes.in_words else self._episodes.step
+        if self._episodes.in_words:
+            actions = np.array(spaces.checked_commands(actions, self.num_envs), object)
+        else:
+            actions = spaces.checked_actions(actions, self.world_spec, self.num_envs)
         waiting = self._ended.copy()
         if self.autoreset_mode is not AutoresetMode.SAME_STEP and not waiting.any():
-            return self._without_resets(self._episodes.step(np.arange(self.num_envs), actions))
+            return self._without_resets(act(np.arange(self.num_envs), actions))
         if self.autoreset_mode is AutoresetMode.DISABLED:
             self._refuse_ended("autoreset is disabled")
         rewards, uncertainty = np.zeros(self.num_envs), np.zeros(self.num_envs)
         terminated, truncated, success = (np.zeros_like(waiting) for _ in range(3))
 
         # Stepping comes before any autoreset, since only the step can be refused.
-        stepped = ~waiting
+        stepped, clips = ~waiting, np.full(self.num_envs, None, object)
         envs = np.flatnonzero(stepped)
         if len(envs):
-            outcome = self._episodes.step(envs, actions[envs])
+            outcome = act(envs, actions[envs])
             rewards[envs], uncertainty[envs] = outcome.reward, outcome.uncertainty
             terminated[envs], truncated[envs] = outcome.terminated, outcome.truncated
-            success[envs] = outcome.success
+            success[envs], clips[envs] = outcome.success, outcome.clips
         self._ended = terminated | truncated
 
         infos: Infos = {}
@@ -105,14 +115,14 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
             final_obs = np.full(self.num_envs, None, object)
             for env in np.flatnonzero(ended).tolist():
                 final_obs[env] = self._episodes.observe(env)
-            final_info = self._infos(ended, success) | _info("uncertainty", uncertainty, ended)
+            final_info = self._infos(ended, success) | self._step_infos(ended, uncertainty, clips)
             infos = {"final_obs": final_obs, "_final_obs": ended.copy()}
             infos |= {"final_info": final_info, "_final_info": ended.copy()}
         if waiting.any():
             envs = np.flatnonzero(waiting)
             self._restart(envs, self._starts(envs, {}), [self._generators[env] for env in envs])
         infos |= self._infos(np.ones_like(waiting), success & ~waiting)
-        infos |= _info("uncertainty", uncertainty, ~waiting)
+        infos |= self._step_infos(~waiting, uncertainty, clips)
         return self._episodes.observe(), rewards, terminated, truncated, infos
 
     def step_many(self, actions: Floats) -> list[Transitions]:
@@ -162,6 +172,8 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
             "is_success": outcome.success,
             "uncertainty": outcome.uncertainty.astype(float),
         }
+        if outcome.clips is not None:
+            infos["clip"] = outcome.clips
         infos |= {f"_{key}": self._everyone.copy() for key in infos}
         rewards = outcome.reward.astype(float)
         return self._episodes.observe(), rewards, outcome.terminated, outcome.truncated, infos
@@ -221,6 +233,10 @@ class BackendVectorEnv(VectorEnv[Observation, Floats, NDArray[Any]]):
     def _infos(self, mask: Mask, success: Mask) -> Infos:
         instructions = _info("instruction", self._episodes.instructions, mask)
         return instructions | _info("is_success", success, mask)
+
+    def _step_infos(self, mask: Mask, uncertainty: NDArray[Any], clips: NDArray[Any]) -> Infos:
+        said = mask & self._episodes.in_words
+        return _info("uncertainty", uncertainty, mask) | _info("clip", clips, said)
 
 
 def _info(key: str, values: NDArray[Any], mask: Mask) -> Infos:

@@ -11,7 +11,7 @@ from worldsim.rewards.errors import RewardError
 from worldsim.simulator import snapshots
 from worldsim.simulator.ledger import Ledger
 from worldsim_client import codec
-from worldsim_client.backend import Floats, Indices, RestoreResult
+from worldsim_client.backend import Floats, Indices, RestoreResult, StepResult
 from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_server.limits import SMALL_REQUEST_BYTES, check_weight
 from worldsim_server.worlds import Lease, Worlds
@@ -63,8 +63,10 @@ class Conversation:
         self.lease = lease = self._worlds.reserve(request.world, request.num_envs)
         ledger = Ledger(lease.engine, await self._worlds.open(lease))
         self._envs = _Envs(self._worlds, lease, ledger, bool(request.compression), self._write)
-        idle_seconds = self._worlds.limits.idle_seconds
-        await self._write(codec.encode_open_response(lease.engine.spec, lease.world, idle_seconds))
+        engine, idle_seconds = lease.engine, self._worlds.limits.idle_seconds
+        await self._write(
+            codec.encode_open_response(engine.spec, lease.world, idle_seconds, engine.takes_words)
+        )
 
 
 class _Envs:
@@ -93,6 +95,16 @@ class _Envs:
         envs, plan = codec.decode_step_request(request)
         await self._follow(envs, *self._ledger.checked_plan(envs, plan))
 
+    async def say(self, request: pb.SayRequest) -> None:
+        saying = self._ledger.checked_say(codec.decode_envs(request), request.commands[:])
+
+        async def frames() -> None:
+            nonlocal saying
+            while len(saying.envs):
+                saying = saying.after(await self._frame(self._engine.say, *saying))
+
+        await self._all_or_nothing(saying.envs, frames, self._engine.may_refuse)
+
     async def snapshot(self, request: pb.SnapshotRequest) -> None:
         envs, framing = codec.decode_envs(request), 16
         most = codec.MAX_MESSAGE_BYTES // (snapshots.most_bytes(self._engine) + framing)
@@ -108,14 +120,26 @@ class _Envs:
         await self._send(codec.encode_restore_response, result)
 
     async def _follow(self, envs: Indices, slots: Indices, plan: Floats) -> None:
-        # The engine takes back the call that it refuses, but not the turns before it.
+        async def frames() -> None:
+            for actions in plan:
+                await self._frame(self._engine.step, envs, slots, actions)
+
         undoable = self._engine.may_refuse and len(plan) * len(envs) > 1
+        await self._all_or_nothing(envs, frames, undoable)
+
+    async def _frame(self, work: Callable[..., StepResult], envs: Indices, *how: Any) -> StepResult:
+        result = await self._batch(work, *how)
+        self._steps.inc(len(envs))
+        await self._send(codec.encode_step_response, self._ledger.note_step(envs, result))
+        return result
+
+    async def _all_or_nothing(
+        self, envs: Indices, frames: Callable[[], Awaitable[None]], undoable: bool
+    ) -> None:
+        """The engine takes back the call that it refuses, but not the turns before it."""
         before = await self._snapshot(envs) if undoable else None
         try:
-            for actions in plan:
-                result = await self._batch(self._engine.step, slots, actions)
-                self._steps.inc(len(envs))
-                await self._send(codec.encode_step_response, self._ledger.note_step(envs, result))
+            await frames()
         except RewardError:
             if before:
                 await self._restore(envs, before)

@@ -1,7 +1,7 @@
 """Playing episodes to watch: imagined, and beside the truth where there is one."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -50,6 +50,16 @@ def play(env: Env, actor: Actor, observation: Any, label: str) -> tuple[Panel, S
 def imagined_clip(world: Env, actor: Actor, seed: int) -> Clip:
     observation, info = world.reset(seed=seed)
     return Clip(info["instruction"], [play(world, actor, observation, "imagined")[0]])
+
+
+def said_clips(world: Env, commands: Iterable[str], seed: int) -> Iterator[Clip]:
+    """Each from where the last ended."""
+    observation, _ = world.reset(seed=seed)
+    for command in commands:
+        first = side_by_side(read_cameras(observation))
+        observation, *_, info = world.get_wrapper_attr("say")(command)
+        frames = np.concatenate([first[None], side_by_side(read_cameras(info["clip"]))])
+        yield Clip(command, [Panel("imagined", frames)])
 
 
 def clip_beside_env(world: Env, truth: Env, actor: Actor, seed: int) -> Clip:

@@ -16,7 +16,8 @@ from worldsim.policy.own import OwnNetwork, import_model
 from worldsim.policy.policy import load_policy
 from worldsim.storage import check_output
 
-BUILT_IN, BACKBONE, HEAD = ("vision", "text_encoder"), ("lora", "layers"), ("chunk", "modes")
+BUILT_IN = ("vision", "text_encoder", "goal")
+BACKBONE, HEAD = ("lora", "layers"), ("chunk", "modes")
 
 
 def run(args: Namespace) -> None:
@@ -45,6 +46,8 @@ def _check_design(args: Namespace) -> None:
         reason, idle = "--model brings its own design", (*BUILT_IN, *BACKBONE, *HEAD)
     elif args.backbone:
         reason, idle = "--backbone does the seeing and the reading", BUILT_IN
+    elif args.goal:
+        reason, idle = "--goal gives the task as a picture", ("text_encoder", *BACKBONE)
     else:
         reason, idle = "There is no --backbone", BACKBONE
     if given := [f"--{name.replace('_', '-')}" for name in idle if getattr(args, name)]:
@@ -59,5 +62,5 @@ def _new_network(args: Namespace, corpus: Corpus) -> PolicyNetwork:
         name = str(folder.resolve()) if folder.is_dir() else args.backbone
         senses = Senses("lora" if args.lora else "backbone", None, name, args.layers or LAYERS)
     else:
-        senses = choose_senses(args, corpus)
+        senses = choose_senses(args, corpus, args.goal)
     return PolicyNetwork(corpus.view, senses, args.chunk or 1, args.modes or 1)

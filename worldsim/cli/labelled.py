@@ -8,7 +8,7 @@ from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.data.view import View
 from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.stored import Senses
-from worldsim.storage import locate, read_manifest, reading
+from worldsim.storage import SHIPPED, locate, read_manifest, reading
 
 
 def world_view(world: str | Path) -> View:
@@ -16,6 +16,13 @@ def world_view(world: str | Path) -> View:
     manifest = read_manifest(folder, "world")
     with reading(folder / "world.json"):
         return View.from_json(manifest["view"])
+
+
+def own_world(world: str) -> Path:
+    """The folder of a world that may be changed."""
+    if (folder := locate(world)).parent == SHIPPED:
+        raise ValueError(f"The shipped world stays as it is. Copy {folder} and name the copy.")
+    return folder
 
 
 def read_corpus(args: Namespace, view: View | None) -> Corpus:
@@ -32,10 +39,12 @@ def read_labelled(args: Namespace, view: View | None) -> Corpus:
     return corpus
 
 
-def choose_senses(args: Namespace, corpus: Corpus) -> Senses:
-    senses = Senses(args.vision or choose_vision(corpus), args.text_encoder)
+def choose_senses(args: Namespace, corpus: Corpus, goal: bool = False) -> Senses:
+    senses = Senses(args.vision or choose_vision(corpus, goal), args.text_encoder, goal=goal)
+    if goal and senses.vision == "poses":
+        raise ValueError("`poses` knows one task only. With --goal, leave out --vision.")
     say(f"It sees by {senses.vision}.")
-    if not senses.text_encoder and len({track.instruction for track in corpus.tracks}) > 1:
+    if not (goal or args.text_encoder) and len({t.instruction for t in corpus.tracks}) > 1:
         say("It will know only the words in these instructions. For others, add --text-encoder.")
     return senses
 

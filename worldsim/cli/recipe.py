@@ -21,7 +21,8 @@ from worldsim.training.loop import Progress
 
 DEMONSTRATIONS, POINTING_DEMONSTRATIONS = 100, 2
 ROLLOUT_NOISE = (0.2, 0.35)  # By round. The better a policy, the more noise it needs to fail too.
-DEMONSTRATION_SEED, PLAY_SEED, ROLLOUT_SEED = 0, 1, 101
+COMMANDS = 3000
+DEMONSTRATION_SEED, PLAY_SEED, COMMAND_SEED, ROLLOUT_SEED = 0, 1, 2, 101
 
 
 def record_demonstrations(out: Path) -> Path:
@@ -31,6 +32,12 @@ def record_demonstrations(out: Path) -> Path:
     for families, count in zip((pushing, ["point"]), counts, strict=True):
         env = make_env(TABLETOP, {"family": families})
         record(env, "oracle", 0, DEMONSTRATION_SEED, out=out, episodes=count, append=out.exists())
+    return out
+
+
+def record_commands(out: Path) -> Path:
+    """The short episodes that the world learns words from. No shipped policy sees them."""
+    record(make_env(TABLETOP, {}), "oracle", 0, COMMAND_SEED, out=out, episodes=COMMANDS)
     return out
 
 

@@ -6,7 +6,14 @@ from pathlib import Path
 
 import torch
 
-from worldsim.cli.labelled import choose_senses, deadline, read_corpus, read_labelled, world_view
+from worldsim.cli.labelled import (
+    choose_senses,
+    deadline,
+    own_world,
+    read_corpus,
+    read_labelled,
+    world_view,
+)
 from worldsim.cli.output import report
 from worldsim.data.corpus import Corpus
 from worldsim.model.starts import Starts
@@ -15,14 +22,12 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.recorded import RecordedReward, learn_recorded, recorded_rewards
 from worldsim.rewards.steps import CopiedStepsReward, StepsReward, learn_steps
-from worldsim.storage import SHIPPED, check_output, locate
+from worldsim.storage import check_output
 from worldsim_client.backend import Floats
 
 
 def run(args: Namespace) -> None:
-    world = locate(args.world) if args.world else None
-    if world and world.parent == SHIPPED:
-        raise ValueError(f"The shipped world stays as it is. Copy {world} and name the copy.")
+    world = own_world(args.world) if args.world else None
     view, out = (world_view(world), world / REWARD_FOLDER) if world else (None, args.out)
     if world and out.exists() and not args.overwrite:
         raise ValueError(f"{world} already has a reward. Pass --overwrite to replace it.")

@@ -26,12 +26,16 @@ def run(args: Namespace) -> None:
     with closing(make_env(*imagined(args))) as world:
         played = _play(args, world)
         write_video(args.out, played, world.metadata["render_fps"])
-    print(f"Wrote {len(played)} episodes to {args.out}.")
+    print(f"Wrote {len(played)} {'clips' if args.say else 'episodes'} to {args.out}.")
 
 
 def _play(args: Namespace, world: gymnasium.Env[Any, Any]) -> list[Clip]:
     spec = world.get_wrapper_attr("world_spec")
-    seeds = range(args.seed, args.seed + (args.episodes or (1 if args.actions else 3)))
+    seeds = range(args.seed, args.seed + (args.episodes or (1 if args.actions or args.say else 3)))
+    if args.say:
+        if args.env or args.data:
+            raise ValueError("Only the world can act on words. Leave out --env and --data.")
+        return [clip for seed in seeds for clip in clips.said_clips(world, args.say, seed)]
     actor: Actor | None = None
     if args.policy:
         actor = named_policy(args.policy).for_env(world)

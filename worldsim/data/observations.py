@@ -22,6 +22,18 @@ def read_cameras(observation: Any) -> dict[str, Pixels]:
     return {name: frames for name, frames in candidates.items() if _is_rgb(frames)}
 
 
+def read_goal(observation: Any) -> dict[str, Any]:
+    """The goal's pictures, as an observation of their own."""
+    parts = _parts(observation)
+    keys = [key for key in parts if str(key).partition(".")[0] == "goal"]
+    if not keys:
+        raise ValueError(
+            "This policy's task is a picture. Put it in the observation under 'goal', or with "
+            "several cameras under 'goal.<camera>'."
+        )
+    return {key.replace("goal", "pixels", 1): parts[key] for key in keys}
+
+
 def read_state(observation: Any) -> Floats | None:
     """A copy of `agent_pos`, (..., state_dim)."""
     state = _parts(observation).get("agent_pos")

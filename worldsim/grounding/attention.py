@@ -20,8 +20,9 @@ class KeypointGrounding(Grounding):
 
     language: HashedWords | EncodedWords
 
-    def __init__(self, view: View, text_encoder: str | None) -> None:
+    def __init__(self, view: View, text_encoder: str | None, by_goal: bool) -> None:
         super().__init__()
+        self.by_goal = by_goal
         self.parts = Keypoints(view.cameras)
         points = self.parts.shape[0]
         self.task_width = QUERIES * points + GIST
@@ -29,7 +30,7 @@ class KeypointGrounding(Grounding):
         self.states = Scaler(view.state_dim)
         # Queries that began alike would stay alike.
         self.queries = torch.nn.Parameter(torch.randn(QUERIES, points))
-        self.width = 2 * (points + QUERIES) + GIST + view.state_dim
+        self.width = 2 * ((1 + by_goal) * points + QUERIES) + GIST + view.state_dim
 
     def tokenise(self, texts: Sequence[str]) -> Tensor:
         return self.language.tokenise(texts)
@@ -40,5 +41,6 @@ class KeypointGrounding(Grounding):
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         asked, gist = task.tensor_split([-GIST], 1)
         chosen = (self.queries + 4 * asked.unflatten(1, self.queries.shape)).softmax(2) @ parts
-        places = PLACE_SCALE * torch.cat([parts, chosen], 1).flatten(1)
+        ways = [first - parts] if self.by_goal else []
+        places = PLACE_SCALE * torch.cat([parts, chosen, *ways], 1).flatten(1)
         return Situation(torch.cat([places, gist, self.states(states)], 1))

@@ -38,7 +38,7 @@ class HeadingsGrounding(Grounding):
         return self.language(tokens[:, 0, 0])
 
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
-        robots, places = self.parts.robot(), parts[..., :2]
+        robots, places = self.parts.robot().to(parts), parts[..., :2]
         # The subject is the largest thing that points.
         standing = (parts[..., 2] * length(parts[..., 3:])[..., 0] - robots) * 50
         subjects = standing.softmax(1)

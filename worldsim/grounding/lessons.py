@@ -11,17 +11,16 @@ from tqdm import tqdm
 from worldsim.data.corpus import Corpus, Track, window_rows
 from worldsim.data.view import split_canvas
 from worldsim.grounding.geometry import NEAR
-from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation
+from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation, Vision
 from worldsim.grounding.parts import Parts, Places, is_flat
 from worldsim.grounding.poses import Poses
-from worldsim.grounding.stored import Vision
 
 JITTER = 0.008  # Added to the places of parts in training: a quarter of a pixel in 64.
-ROBOT_MOBILITY = 0.6  # A part that moves this much of the most is taken to be of the robot.
+MOVED = NEAR / 3
 LOOKING = 0.8  # The most of the time that slow vision may take, before any learning.
 
 
-def choose_vision(corpus: Corpus) -> Vision:
+def choose_vision(corpus: Corpus, by_goal: bool = False) -> Vision:
     """Parts need far fewer episodes, where they work. One cannot be in two cameras at once."""
     rows = window_rows(corpus.tracks, 0)
     first, *others = split_canvas(
@@ -29,9 +28,8 @@ def choose_vision(corpus: Corpus) -> Vision:
     ).values()
     if others or not is_flat(torch.from_numpy(first)):
         return "keypoints"
-    return (
-        "poses" if _one_task(corpus) and Poses(*corpus.frames.shape[1:3]).find(corpus) else "parts"
-    )
+    single = not by_goal and _one_task(corpus)
+    return "poses" if single and Poses(*corpus.frames.shape[1:3]).find(corpus) else "parts"
 
 
 def _one_task(corpus: Corpus) -> bool:
@@ -85,8 +83,7 @@ class Lessons:
         else:
             vision.requires_grad_(True)
         if isinstance(vision, Places):
-            mobility = vision.mobility
-            self._movable = (mobility > 0) & (mobility < ROBOT_MOBILITY * mobility.max())
+            self._movable, self._robot = vision.movable(), vision.robot()
 
     def _see(self, picks: Tensor) -> Tensor:
         texts = [self._texts[number] for number in self._sentence[picks].tolist()]
@@ -110,22 +107,37 @@ class Lessons:
 
     def percepts(self, picks: Tensor, jitter: float = JITTER) -> Percepts:
         if self._kept:
-            parts, first = self._parts[picks], self._parts[self.first[picks]]
+            parts, first = self._parts[picks], self._parts[self.references(picks)]
         else:
-            parts = first = self._see(picks)  # Only parts make use of `first`.
+            parts = self._see(picks)
+            first = self._see(self.references(picks)) if self._grounding.by_goal else parts
         if not isinstance(self._grounding.parts, Eyes):
             parts[..., :2] += jitter * torch.randn_like(parts[..., :2])
         return Percepts(parts, first, self.states[picks], self._tokens[self._sentence[picks]])
 
+    def references(self, picks: Tensor) -> Tensor:
+        """The frames that these frames' tasks refer to."""
+        return self.first[picks]
+
+    def relevance(self, situation: Situation, picks: Tensor) -> Tensor:
+        """How much each of these frames' actions counts."""
+        return torch.ones(len(picks))
+
     def hindsight_loss(self, situation: Situation, picks: Tensor) -> Tensor:
-        """In a success, the subject is likely what moved, and the goal where it ended."""
+        """In a success, the subject is likely what moved, or what the robot ended beside.
+
+        If it moved, the goal is where it ended.
+        """
         if (aim := situation.aim) is None:
             return torch.zeros(())
         start, end = (self._parts[index[picks], :, :2] for index in (self.first, self.last))
         moves = (end - start).norm(dim=2) * self._movable
-        farthest = moves.amax(1, keepdim=True)
-        likelihood = (aim.subject * (moves / (farthest + 1e-6)) ** 2).sum(1)
-        arrival = (aim.subject.detach()[..., None] * end).sum(1)
+        moved = (moves / moves.amax(1, keepdim=True).clamp(min=MOVED)).square()
+        gaps = (end - (self._robot @ end)[:, None]).norm(dim=2).masked_fill(~self._movable, 1e3)
+        beside = ((gaps.amin(1, keepdim=True) - gaps) / MOVED).exp()
+        likelihood = (aim.subject * (moved + beside) / 2).sum(1)
+        subject = aim.subject.detach()
+        arrival = (subject[..., None] * end).sum(1)
         miss = ((aim.goal - arrival).square().sum(1) + 1e-3).sqrt() / NEAR
-        telling = self.succeeds[picks] & (farthest[:, 0] > NEAR / 3)
-        return ((miss - (likelihood + 0.02).log()) * telling).mean()
+        miss = miss * ((subject * moves).sum(1) > MOVED)
+        return ((miss - (likelihood + 0.02).log()) * self.succeeds[picks]).mean()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -11,6 +12,9 @@ from worldsim.grounding.parts import Places
 from worldsim.training.scaling import Scaler
 
 WIDTH = 128
+
+# Only policies have the last three: a frozen backbone, one with adapters, and a user's module.
+Vision = Literal["parts", "poses", "keypoints", "backbone", "lora", "own"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Grounding(nn.Module, ABC):
     states: Scaler
     width: int
     task_width: int
+    by_goal = False  # Whether its task is a picture, which then stands in `Percepts.first`.
     pace = 1.0  # A multiple of cloning's learning rate.
 
     def perceive(self, canvases: Tensor, texts: Sequence[str]) -> Tensor:

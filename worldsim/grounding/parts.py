@@ -17,6 +17,7 @@ PART_FEATURES = 5  # x, y, size, and two numbers for the long axis.
 GRID = 32  # Frames are averaged down to about this many cells a side.
 FAINT = 0.15  # A smaller share of a pixel is noise, which would drag a part's centre.
 EXPLAINED = 0.15  # No part is added for a colour this near, as a share of the strongest contrast.
+ROBOT_MOBILITY = 0.6  # A part that moves this much of the most is taken to be of the robot.
 SAMPLE_FRAMES, BATCH, UPDATES = 1024, 12, 400
 PLAIN_GROUND, FLAT_COLOURS = 0.7, 0.5  # Shares of all pixels, and of those off the ground.
 
@@ -36,6 +37,10 @@ class Places(nn.Module):
         visible = (before[..., 2] > 0.1) & (after[..., 2] > 0.1)
         moves = ((after - before)[..., :2].norm(dim=2) * visible).mean(0) + 1e-6
         self.mobility.copy_(moves * (visible.float().mean(0) > 0.5))
+
+    def movable(self) -> Tensor:
+        """Marks the parts that are in use, and are not of the robot."""
+        return (self.mobility > 0) & (self.mobility < ROBOT_MOBILITY * self.mobility.max())
 
     def robot(self) -> Tensor:
         """Weights on the parts. The robot is whatever moves most."""

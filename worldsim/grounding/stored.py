@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from safetensors.torch import load_file, save_file
 from torch import nn
@@ -11,16 +11,14 @@ from worldsim.data.view import View
 from worldsim.grounding.attention import KeypointGrounding
 from worldsim.grounding.backbone import LAYERS
 from worldsim.grounding.geometry import PartsGrounding
+from worldsim.grounding.goals import GoalGrounding
 from worldsim.grounding.headings import HeadingsGrounding
-from worldsim.grounding.network import Grounding
+from worldsim.grounding.network import Grounding, Vision
 from worldsim.grounding.vlm import load_vlm
 from worldsim.grounding.words import load_encoder
 from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
 
 WEIGHTS = "weights.safetensors"
-
-# Only policies have the last three: a frozen backbone, one with adapters, and a user's module.
-Vision = Literal["parts", "poses", "keypoints", "backbone", "lora", "own"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Senses:
     text_encoder: str | None = None  # A hub name or a folder. Without one, words are hashed.
     backbone: str | None = None  # Likewise, for a vision-language model.
     layers: int = LAYERS  # How many of the backbone's language layers are used, at most.
+    goal: bool = False  # Whether the task is a picture of how things should end.
 
     def fetch(self) -> None:
         """Load the pretrained parts, whose failure is no damage to a folder that names them."""
@@ -53,11 +52,13 @@ class GroundedModel(nn.Module):
         self.history: list[dict[str, Any]] = []  # What each stage of its training was given.
 
     def _built_in(self) -> Grounding:
+        if self.senses.vision == "parts" and self.senses.goal:
+            return GoalGrounding(self.view)
         if self.senses.vision == "parts":
             return PartsGrounding(self.view, self.senses.text_encoder, self.takes_sides)
         if self.senses.vision == "poses":
             return HeadingsGrounding(self.view)
-        return KeypointGrounding(self.view, self.senses.text_encoder)
+        return KeypointGrounding(self.view, self.senses.text_encoder, self.senses.goal)
 
     def layout(self) -> dict[str, Any]:
         """The constructor's further arguments."""

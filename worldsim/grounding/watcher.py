@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from worldsim.data.images import resize
-from worldsim.data.observations import read_cameras, read_instructions, read_state
+from worldsim.data.observations import read_cameras, read_goal, read_instructions, read_state
 from worldsim.data.view import View, join_canvas, same_proportions
 from worldsim.grounding.network import Grounding, Percepts
 
@@ -27,6 +27,9 @@ class Watcher:
         parts = self._grounding.perceive(canvases, instructions)
         earlier = parts if self._first is None else self._first
         self._first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
+        if self._grounding.by_goal:
+            goals = _canvases(read_goal(observations), self._view, len(starting))
+            self._first = self._grounding.perceive(goals, instructions)
         return Percepts(parts, self._first, states, self._grounding.tokenise(instructions))
 
 

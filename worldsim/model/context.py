@@ -32,6 +32,9 @@ class Context:
             self.frames, torch.cat([self.actions[:, :-1], actions[:, None]], 1), self.states
         )
 
+    def without_actions(self) -> "Context":
+        return Context(self.frames, torch.full_like(self.actions, torch.nan), self.states)
+
     def after(self, frames: Tensor, states: Tensor) -> "Context":
         """The past one step later."""
         unknown = torch.full_like(self.actions[:, 0], torch.nan)

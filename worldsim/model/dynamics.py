@@ -151,6 +151,10 @@ class Dynamics(ModelMixin, ConfigMixin):
         parts = [*motions, absolute, POSE * self.states(states[:, -1]), actions.isnan().all(2)]
         return torch.cat([part.flatten(1) for part in parts], 1).nan_to_num(0.0)
 
+    def steered(self, context: Context, steer: Tensor) -> Tensor:
+        """The control of a step that words command. Its last value says that none is missing."""
+        return functional.pad(self.control(context)[:, :-1], (0, 1)) + steer
+
     def _leads(self, actions: Tensor, states: Tensor) -> Tensor:
         return actions[:, -1, self.led[:, 0]] - states[:, -1, self.led[:, 1]]
 
@@ -170,6 +174,12 @@ class Dynamics(ModelMixin, ConfigMixin):
     def linear_step(self, control: Tensor) -> Tensor:
         """A servo's step is nearly linear in its commands. The scout learns only the rest."""
         return control @ self.servo[:-1] + self.servo[-1]
+
+    def state_error(self, steps: Tensor, control: Tensor, correction: Tensor | float) -> Tensor:
+        if not self.config.state_dim:
+            return control.new_zeros(())
+        predicted = self.linear_step(control).float() + correction
+        return functional.smooth_l1_loss(predicted, self.state_steps(self.widened(steps)))
 
     def next_state(self, context: Context, control: Tensor, correction: Tensor) -> Tensor:
         state = context.states[:, -1]

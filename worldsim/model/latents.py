@@ -1,10 +1,14 @@
 """Frames as a pretrained VAE's latents, stored in bytes so that all else treats them as frames."""
 
+from dataclasses import replace
+
 import torch
 from diffusers.models.modeling_utils import ModelMixin
 from torch import Tensor
 from torch.nn import functional
+from tqdm import tqdm
 
+from worldsim.data.corpus import Corpus
 from worldsim.data.view import ALIGNMENT
 from worldsim.model.layers import to_picture, to_pixels
 from worldsim.storage import reading
@@ -53,3 +57,8 @@ def decode(vae: ModelMixin, codes: Tensor, canvas: tuple[int, int]) -> Tensor:
 
 def _shrinkage(vae: ModelMixin) -> int:
     return int(2 ** (len(vae.config.block_out_channels) - 1))
+
+
+def encoded(corpus: Corpus, vae: ModelMixin) -> Corpus:
+    chunks = tqdm(torch.from_numpy(corpus.frames).split(16), "Encoding", unit_scale=16, delay=1)
+    return replace(corpus, frames=torch.cat([encode(vae, some).cpu() for some in chunks]).numpy())

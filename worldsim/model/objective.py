@@ -106,9 +106,7 @@ class WorldObjective:
         if self._healing:
             losses["heal"] = self._healing()
         if model.config.state_dim:
-            true_step = model.state_steps(model.widened(data.states[rows + 1] - data.states[rows]))
-            true_step = true_step - model.linear_step(control)
-            losses["state"] = 0.05 * functional.smooth_l1_loss(state_step.float(), true_step)
+            losses["state"] = 0.05 * model.state_error(data.steps(rows), control, state_step)
 
         with torch.no_grad():
             windows.overpaint(frames, to_pixels(frame), cells_to_pixels(needy | marked))

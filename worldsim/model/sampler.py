@@ -101,12 +101,20 @@ class WorldSampler:
 
     @torch.inference_mode()
     def __call__(
-        self, context: Context, keys: Tensor, sampling: Sampling, runner: Runner | None = None
+        self,
+        context: Context,
+        keys: Tensor,
+        sampling: Sampling,
+        runner: Runner | None = None,
+        steer: Tensor | None = None,
     ) -> Prediction:
-        """The next frame of each episode. `keys` (int64) each seed one episode's noise."""
+        """The next frame of each episode. `keys` (int64) each seed one episode's noise.
+
+        `steer` is what words say of the step, in a context without actions.
+        """
         model = self.dynamics
         runner = runner or torch_runner(model)
-        controls = [model.control(context)]
+        controls = [model.control(context) if steer is None else model.steered(context, steer)]
         guide = []
         if sampling.guidance != 1:
             missing = torch.full_like(context.actions[:, -1], torch.nan)

@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from diffusers.models.modeling_utils import ModelMixin
 from safetensors.torch import load_file
-from tqdm import tqdm
 
-from worldsim.data.corpus import Corpus, load_corpus
+from worldsim.data.corpus import load_corpus
 from worldsim.model.doubt import calibrate_doubt
-from worldsim.model.latents import encode, load_vae
+from worldsim.model.latents import encoded, load_vae
 from worldsim.model.mixture import mix, of_source
 from worldsim.model.objective import WorldObjective
 from worldsim.model.presets import DEFAULT_VAE, LATENT_PRESET, LATENT_SIZE, PRESETS
@@ -24,6 +22,7 @@ from worldsim.model.sampler import WorldSampler
 from worldsim.model.shaping import new_dynamics, widened
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, candidates, energy_scores
+from worldsim.model.things.sightings import MOST_GLIMPSED
 from worldsim.model.transitions import Transitions
 from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, RUN_FILE, Training, World
 from worldsim.storage import check_output, locate, reading
@@ -33,7 +32,7 @@ from worldsim.training.processes import join
 
 DEFAULT_MINUTES = 30.0
 GPU_RATE, CPU_RATE, THINGS_PACE = 1.2e-3, 3e-3, 1.7
-GLIMPSED_A_MINUTE, MOST_GLIMPSED = 25e6, 6e8  # Pixels, for the things to learn from.
+GLIMPSED_A_MINUTE = 25e6  # Pixels, for the things to learn from.
 
 
 @dataclass(frozen=True)
@@ -81,9 +80,9 @@ def train_world(
     torch.manual_seed(options.seed)
     mixture = mix(corpus, options.weights, earlier.seen if earlier else frozenset())
     warm = bool(earlier and (not options.resume or earlier.training.warm))
-    encoded = _encoded(corpus, vae.to(device)) if vae else corpus
+    as_seen = encoded(corpus, vae.to(device)) if vae else corpus
     # An earlier world's tags stand for other datasets than these.
-    data = Transitions(encoded, mixture.weights, device, tagged=not warm)
+    data = Transitions(as_seen, mixture.weights, device, tagged=not warm)
     on_gpu = device.type == "cuda"
     if earlier:
         sampler = earlier.sampler
@@ -103,8 +102,7 @@ def train_world(
         warm=warm,
     )
     seen = frozenset(t.fingerprint for t in mixture.tracks).union(earlier.seen if earlier else ())
-    reward = earlier_folder / REWARD_FOLDER if earlier_folder else None
-    if earlier and reward and reward.is_dir():
+    if earlier and earlier_folder and (earlier_folder / REWARD_FOLDER).is_dir():
         starts = earlier.starts  # A reward knows the instructions that it came with.
     else:
         starts = Starts.of(corpus, of_source(corpus, mixture.tracks, corpus.main_source))
@@ -112,7 +110,7 @@ def train_world(
 
     def save(progress: Progress) -> None:
         world.training = replace(training, done=progress.done, updates=progress.updates)
-        world.save(out, reward, progress.state)
+        world.save(out, earlier_folder or None, progress.state)
         shutil.copytree(logs, out / LOG_FOLDER, dirs_exist_ok=True)
 
     torch.manual_seed(options.seed + 1 + process.process_index)
@@ -177,11 +175,6 @@ def _settled(
     if not options.minutes and not options.updates:
         options = replace(options, minutes=DEFAULT_MINUTES)
     return options, Progress()
-
-
-def _encoded(corpus: Corpus, vae: ModelMixin) -> Corpus:
-    chunks = tqdm(torch.from_numpy(corpus.frames).split(16), "Encoding", unit_scale=16, delay=1)
-    return replace(corpus, frames=torch.cat([encode(vae, some).cpu() for some in chunks]).numpy())
 
 
 def _hardware(device: torch.device, processes: int) -> str:

@@ -39,6 +39,16 @@ class Recordings:
         pictures = self.frames if frames else self.frames[:, :0]
         return recall(pictures, self.actions, self.states, rows, oldest)
 
+    def training_context(self, rows: Tensor, frames: bool = True) -> Context:
+        """Sometimes with less of the past than was recorded, as after a reset."""
+        shortened = torch.rand(len(rows), device=rows.device) < SHORT_PAST_SHARE
+        reach = torch.where(shortened, torch.randint_like(rows, 3), HISTORY - 1)
+        return self.context(rows, reach, frames)
+
+    def steps(self, rows: Tensor) -> Tensor:
+        """How the state changes on leaving these rows."""
+        return self.states[rows + 1] - self.states[rows]
+
 
 class Transitions(Recordings):
     def __init__(
@@ -66,12 +76,6 @@ class Transitions(Recordings):
     def fitting(self, shape: tuple[int, int]) -> Tensor:
         """Which transitions change nothing outside some window of this shape."""
         return (self._sizes[:, 0] <= shape[0]) & (self._sizes[:, 1] <= shape[1])
-
-    def training_context(self, rows: Tensor, frames: bool = True) -> Context:
-        """Sometimes with less of the past than was recorded, as after a reset."""
-        shortened = torch.rand(len(rows), device=rows.device) < SHORT_PAST_SHARE
-        reach = torch.where(shortened, torch.randint_like(rows, 3), HISTORY - 1)
-        return self.context(rows, reach, frames)
 
     def windows(self, rows: Tensor, shape: tuple[int, int]) -> Windows:
         """Placed at random round the change, so that a window's place does not give it away."""

@@ -14,6 +14,7 @@ from worldsim.model.starts import Starts
 from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
 
 REWARD_FOLDER = "reward"
+WORDS_FOLDER = "words"
 LOG_FOLDER = "logs"
 RUN_FILE = "run.safetensors"  # Only until training is done.
 
@@ -54,17 +55,18 @@ class World:
             return cls(view, sampler, starts, training, seen, manifest["steps"])
 
     def save(
-        self, folder: Path, reward: Path | None = None, run: Mapping[str, Tensor] | None = None
+        self, folder: Path, earlier: Path | None = None, run: Mapping[str, Tensor] | None = None
     ) -> None:
-        """Replace `folder`, keeping its logs and taking along the reward folder given."""
+        """Replace `folder`, but for its logs. An `earlier` world's reward and words come along."""
         with atomic_folder(folder) as staged:
             self.sampler.save(staged)
             self.starts.save(staged)
             if run:
                 save_file(dict(run), staged / RUN_FILE)
-            for source, name in ((reward, REWARD_FOLDER), (folder / LOG_FOLDER, LOG_FOLDER)):
-                if source and source.is_dir():
-                    shutil.copytree(source, staged / name)
+            kept = {REWARD_FOLDER: earlier, WORDS_FOLDER: earlier, LOG_FOLDER: folder}
+            for name, source in kept.items():
+                if source and (source / name).is_dir():
+                    shutil.copytree(source / name, staged / name)
             (staged / "README.md").write_text(self._card(), encoding="utf-8")
             manifest = {
                 "view": asdict(self.view),

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
+from worldsim.grounding.goals import GoalLessons
 from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
@@ -40,7 +41,9 @@ def clone(
     usual = int(np.quantile([t.goal_row - t.rows.start for t in tracks if t.goal_row], 0.9))
     episodes = len({track.fingerprint for track in tracks})
     network.history.append({"stage": "bc", "episodes": episodes, "usual_steps": usual})
-    lessons = Lessons(network.grounding, corpus, tracks, deadline)
+    lessons = (GoalLessons if network.senses.goal else Lessons)(
+        network.grounding, corpus, tracks, deadline
+    )
     recorded = actions[lessons.rows]
     network.widen(recorded[lessons.steps_left > 0])
     network.history[-1]["one_hot"] = _one_hot(recorded[lessons.steps_left > 0])
@@ -61,8 +64,9 @@ def clone(
         # Exploration in RL starts as wide as the demonstrations are unpredictable.
         spread = (means.detach() - wanted).flatten(0, 1).square().mean(0).sqrt().clamp(0.02, 0.5)
         network.log_spread.data.lerp_(spread.log(), 0.05)
+        misses = functional.smooth_l1_loss(means, wanted, beta=0.1, reduction="none").mean((1, 2))
         return {
-            "action": functional.smooth_l1_loss(means, wanted, beta=0.1),
+            "action": (lessons.relevance(situation, picks) * misses).mean(),
             "hindsight": HINDSIGHT * lessons.hindsight_loss(situation, picks),
             **losses,
         }

@@ -34,7 +34,10 @@ class Engine(Protocol):
 
     @property
     def may_refuse(self) -> bool:
-        """Whether `step` can raise a `RewardError`."""
+        """Whether `step` and `say` can raise a `RewardError`."""
+
+    @property
+    def takes_words(self) -> bool: ...
 
     def open(self, count: int) -> Indices: ...
 
@@ -43,6 +46,9 @@ class Engine(Protocol):
     def reset(self, slots: Indices, starts: Sequence[Start]) -> ResetResult: ...
 
     def step(self, slots: Indices, actions: Floats) -> StepResult: ...
+
+    def say(self, slots: Indices, commands: Sequence[str]) -> StepResult:
+        """One frame of each slot's clip. An empty command goes on with the clip under way."""
 
     def save(self, slots: Indices) -> Sequence[bytes]:
         """Each slot's state."""

@@ -31,6 +31,10 @@ class Executor(Protocol):
     def slots_moved(self) -> None: ...
 
 
+def executor_for(advance: Advance, device: torch.device) -> Executor:
+    return CudaExecutor(advance, device) if device.type == "cuda" else CpuExecutor(advance)
+
+
 class CpuExecutor:
     """Each core takes its share of the episodes through the whole step, on one thread.
 

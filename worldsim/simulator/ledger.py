@@ -1,6 +1,7 @@
 """One client's envs: their slots and their progress. Nothing reaches an engine unchecked by it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,21 @@ from worldsim_client.backend import (
     Start,
     StepResult,
 )
-from worldsim_client.spaces import checked_actions, checked_plan
+from worldsim_client.clips import NO_WORDS
+from worldsim_client.spaces import checked_actions, checked_commands, checked_plan
 from worldsim_client.starts import checked_start
+
+
+class Saying(NamedTuple):
+    """The envs whose clips go on, and the arguments of the engine's next `say`."""
+
+    envs: Indices
+    slots: Indices
+    commands: Sequence[str]
+
+    def after(self, frame: StepResult) -> "Saying":
+        going = ~np.asarray(frame.last)
+        return Saying(self.envs[going], self.slots[going], [""] * int(going.sum()))
 
 
 class Ledger:
@@ -53,6 +67,12 @@ class Ledger:
         slots = self.slots(envs, started=True)
         return slots, checked_plan(plan, self._engine.spec, len(slots))
 
+    def checked_say(self, envs: Indices, commands: Sequence[str]) -> Saying:
+        if not self._engine.takes_words:
+            raise ValueError(NO_WORDS)
+        slots = self.slots(envs, started=True)
+        return Saying(envs, slots, checked_commands(commands, len(slots)))
+
     def checked_restore(
         self, envs: Indices, sealed: Sequence[bytes]
     ) -> tuple[Indices, list[Snapshot]]:
@@ -81,7 +101,7 @@ class Ledger:
         return result
 
     def note_step(self, envs: Indices, result: StepResult) -> StepResult:
-        self._steps[envs] += 1
+        self._steps[envs] += 1 if result.last is None else result.last
         self._success[envs] = result.success
         return result
 

@@ -16,15 +16,17 @@ from worldsim.model.context import Context, recall
 from worldsim.model.noise import next_keys
 from worldsim.model.runners import fastest_runner
 from worldsim.model.sampler import Sampling
-from worldsim.model.world import REWARD_FOLDER, World
+from worldsim.model.world import REWARD_FOLDER, WORDS_FOLDER, World
 from worldsim.rewards.errors import RewardError
 from worldsim.rewards.function import RewardFunction
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.reward import Reward
-from worldsim.simulator.executors import SPARE_SLOT, CpuExecutor, CudaExecutor, Executor
+from worldsim.simulator.executors import SPARE_SLOT, Executor, executor_for
+from worldsim.simulator.narration import Narration
 from worldsim.simulator.slots import Slots
 from worldsim.storage import locate
 from worldsim.training.devices import pick_device
+from worldsim.words.network import Words
 from worldsim_client.backend import (
     Floats,
     Indices,
@@ -40,7 +42,12 @@ class Simulator:
     """Without a reward, every reward is zero and no episode succeeds."""
 
     def __init__(
-        self, world: World, reward: Reward | None, sampling: Sampling, device: torch.device
+        self,
+        world: World,
+        reward: Reward | None,
+        sampling: Sampling,
+        device: torch.device,
+        words: Words | None = None,
     ) -> None:
         self.spec = world.view
         self.world, self.sampling, self._device = world, sampling, device
@@ -56,11 +63,10 @@ class Simulator:
         self.state_bytes = self._slots.row_bytes()
         self.may_refuse = bool(reward and reward.on_host)
         self._taken = {SPARE_SLOT}
-        self._executor: Executor = (
-            CudaExecutor(self._advance, device)
-            if device.type == "cuda"
-            else CpuExecutor(self._advance)
-        )
+        self._executor = executor_for(self._advance, device)
+        self.words, self.takes_words = words, words is not None
+        if words:
+            self._narration, self._narrator = Narration(words), executor_for(self._narrate, device)
 
     @cached_property
     def identity(self) -> bytes:
@@ -78,6 +84,8 @@ class Simulator:
         while len(self._slots) < len(self._taken) + count:
             self._slots = self._slots.doubled()
             self._executor.slots_moved()
+            if self.words:
+                self._narrator.slots_moved()
         slots = [slot for slot in range(len(self._slots)) if slot not in self._taken][:count]
         self._taken.update(slots)
         return np.array(slots, np.int64)
@@ -89,9 +97,17 @@ class Simulator:
         return self._executor.call(partial(self._reset, slots, starts))
 
     def step(self, slots: Indices, actions: Floats) -> StepResult:
-        step = self._step_then_judge if self.may_refuse else self._executor.step
-        frames, states, uncertainty, rewards, success = step(slots, actions)
+        frames, states, uncertainty, rewards, success = self._run(self._executor, slots, actions)
         return StepResult(self._observations(frames, states), rewards, success, uncertainty)
+
+    def say(self, slots: Indices, commands: Sequence[str]) -> StepResult:
+        if new := [row for row, command in enumerate(commands) if command]:
+            self._executor.call(partial(self._tell, slots[new], [commands[row] for row in new]))
+        steers = self._narration.steers(slots)
+        frames, states, uncertainty, rewards, success = self._run(self._narrator, slots, steers)
+        seen = torch.from_numpy(frames), torch.from_numpy(states)
+        last = self._executor.call(partial(self._narration.see, slots, *seen))
+        return StepResult(self._observations(frames, states), rewards, success, uncertainty, last)
 
     def save(self, slots: Indices) -> Sequence[bytes]:
         return self._executor.call(
@@ -109,11 +125,19 @@ class Simulator:
         return self._observations(frames.cpu().numpy(), saved.states[:, -1].cpu().numpy())
 
     @torch.inference_mode()
-    def _step_then_judge(self, numbers: Indices, actions: Floats) -> Sequence[NDArray[Any]]:
-        """For a reward that can neither join a CUDA graph nor be trusted to several threads."""
+    def _tell(self, numbers: Indices, commands: Sequence[str]) -> None:
+        now = self._slots.context(torch.tensor(numbers, device=self._device))
+        frames = self.world.sampler.decode(now.frames[:, -1], canvas_shape(self.spec.cameras))
+        self._narration.begin(numbers, commands, frames.cpu(), now.states[:, -1].cpu())
+
+    @torch.inference_mode()
+    def _run(self, executor: Executor, numbers: Indices, actions: Floats) -> Sequence[NDArray[Any]]:
+        if not self.may_refuse:
+            return executor.step(numbers, actions)
+        # Such a reward can neither join a CUDA graph nor be trusted to several threads.
         slots = torch.tensor(numbers, device=self._device)
         saved = self._slots.saved(slots)
-        frames, states, uncertainty = self._executor.step(numbers, actions)
+        frames, states, uncertainty = executor.step(numbers, actions)
         try:
             verdict = self._judge(slots, torch.from_numpy(frames), torch.from_numpy(states))
         except RewardError:
@@ -172,9 +196,17 @@ class Simulator:
 
     @torch.inference_mode()
     def _advance(self, slots: Tensor, actions: Tensor) -> Sequence[Tensor]:
-        state = self._slots
-        context, keys = state.context(slots).acting(actions), state.keys[slots]
-        prediction = self.world.sampler(context, keys, self.sampling, self.runner)
+        return self._imagine(slots, self._slots.context(slots).acting(actions))
+
+    @torch.inference_mode()
+    def _narrate(self, slots: Tensor, steer: Tensor) -> Sequence[Tensor]:
+        return self._imagine(slots, self._slots.context(slots).without_actions(), steer)
+
+    def _imagine(
+        self, slots: Tensor, context: Context, steer: Tensor | None = None
+    ) -> Sequence[Tensor]:
+        state, keys = self._slots, self._slots.keys[slots]
+        prediction = self.world.sampler(context, keys, self.sampling, self.runner, steer)
         state.remember(slots, context.after(prediction.frames, prediction.states))
         state.keys[slots] = next_keys(keys)
         frames = self.world.sampler.decode(prediction.frames, canvas_shape(self.spec.cameras))
@@ -215,7 +247,11 @@ def load_simulator(
     if judge:
         _try_out(judge, loaded)
     sampling = Sampling(loaded.steps if steps is None else steps, guidance)
-    return Simulator(loaded, judge, sampling, pick_device(device))
+    taught = locate(world) / WORDS_FOLDER
+    words = Words.load(taught) if taught.exists() else None
+    if words and words.controls != loaded.sampler.dynamics.controls:
+        raise ValueError(f"{taught} is of another world. Replace it, with `worldsim words`.")
+    return Simulator(loaded, judge, sampling, pick_device(device), words)
 
 
 @torch.inference_mode()

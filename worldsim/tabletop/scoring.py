@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldsim.tabletop.drawing import CONTRASTS, PATCH, REACH, coverage
-from worldsim.tabletop.shapes import BLOCKS, TABLE, TABLE_RGB
+from worldsim.tabletop.physics import Scene
+from worldsim.tabletop.shapes import BLOCKS, PUSHER_RGB, TABLE, TABLE_RGB
 from worldsim_client.backend import Floats, Pixels
 
 INTACT = 0.25  # The share of its area by which a block's mask may differ from its shape.
@@ -27,6 +28,13 @@ def _shares(frame: Pixels) -> Floats:
 def block_positions(frame: Pixels) -> NDArray[np.complex128]:
     """Each block's centre. A block that has vanished is put far off the table."""
     return np.array([_centre(share) for share in _shares(frame)])
+
+
+def read_scene(frame: Pixels) -> Scene:
+    """Without the blocks' angles, which no task looks at."""
+    # Only the pusher is brighter than the table in every colour.
+    white = (frame.astype(np.float32) - TABLE_RGB) / np.subtract(PUSHER_RGB, TABLE_RGB)
+    return Scene(_centre(white.min(2).clip(0, 1)), block_positions(frame).tolist(), [])
 
 
 def _centre(share: Floats) -> complex:

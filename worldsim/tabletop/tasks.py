@@ -72,7 +72,7 @@ def draw_task(family: str, rng: np.random.Generator) -> Task:
     direction = directions[rng.integers(len(directions))]
     slightly = bool(rng.integers(2))
     while True:
-        start = _draw_scene(rng, (block, other) if family == "separate" else None)
+        start = draw_scene(rng, (block, other) if family == "separate" else None)
         task = Task(family, start, block, other, direction, slightly)
         if _is_fair(task):
             return task
@@ -92,7 +92,7 @@ def _is_fair(task: Task) -> bool:
     return is_free and abs(goal - block) >= SLIGHT_OFFSET - 0.01
 
 
-def _draw_scene(rng: np.random.Generator, crowded: tuple[int, int] | None) -> Scene:
+def draw_scene(rng: np.random.Generator, crowded: tuple[int, int] | None = None) -> Scene:
     radii = [*(block.radius for block in BLOCKS), PUSHER_RADIUS]
     while True:
         places = [complex(*xy) for xy in rng.uniform(MARGIN, TABLE - MARGIN, (len(BLOCKS), 2))]

@@ -14,20 +14,22 @@ COMPRESSION_NONE: Compression
 COMPRESSION_ZLIB: Compression
 
 class Request(_message.Message):
-    __slots__ = ("open", "reset", "step", "snapshot", "restore", "step_many")
+    __slots__ = ("open", "reset", "step", "snapshot", "restore", "step_many", "say")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
     STEP_MANY_FIELD_NUMBER: _ClassVar[int]
+    SAY_FIELD_NUMBER: _ClassVar[int]
     open: OpenRequest
     reset: ResetRequest
     step: StepRequest
     snapshot: SnapshotRequest
     restore: RestoreRequest
     step_many: StepManyRequest
-    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., step_many: _Optional[_Union[StepManyRequest, _Mapping]] = ...) -> None: ...
+    say: SayRequest
+    def __init__(self, open: _Optional[_Union[OpenRequest, _Mapping]] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., snapshot: _Optional[_Union[SnapshotRequest, _Mapping]] = ..., restore: _Optional[_Union[RestoreRequest, _Mapping]] = ..., step_many: _Optional[_Union[StepManyRequest, _Mapping]] = ..., say: _Optional[_Union[SayRequest, _Mapping]] = ...) -> None: ...
 
 class Response(_message.Message):
     __slots__ = ("open", "reset", "step", "snapshot", "restore", "error")
@@ -74,14 +76,16 @@ class OpenRequest(_message.Message):
     def __init__(self, num_envs: _Optional[int] = ..., world: _Optional[str] = ..., compression: _Optional[_Union[Compression, str]] = ...) -> None: ...
 
 class OpenResponse(_message.Message):
-    __slots__ = ("spec", "world", "idle_seconds")
+    __slots__ = ("spec", "world", "idle_seconds", "takes_words")
     SPEC_FIELD_NUMBER: _ClassVar[int]
     WORLD_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TAKES_WORDS_FIELD_NUMBER: _ClassVar[int]
     spec: Spec
     world: str
     idle_seconds: float
-    def __init__(self, spec: _Optional[_Union[Spec, _Mapping]] = ..., world: _Optional[str] = ..., idle_seconds: _Optional[float] = ...) -> None: ...
+    takes_words: bool
+    def __init__(self, spec: _Optional[_Union[Spec, _Mapping]] = ..., world: _Optional[str] = ..., idle_seconds: _Optional[float] = ..., takes_words: bool = ...) -> None: ...
 
 class Spec(_message.Message):
     __slots__ = ("cameras", "action_low", "action_high", "state_dim", "fps", "max_episode_steps")
@@ -174,16 +178,18 @@ class StepRequest(_message.Message):
     def __init__(self, envs: _Optional[_Iterable[int]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class StepResponse(_message.Message):
-    __slots__ = ("observations", "reward", "success", "uncertainty")
+    __slots__ = ("observations", "reward", "success", "uncertainty", "last")
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     SUCCESS_FIELD_NUMBER: _ClassVar[int]
     UNCERTAINTY_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
     observations: Observations
     reward: _containers.RepeatedScalarFieldContainer[float]
     success: _containers.RepeatedScalarFieldContainer[bool]
     uncertainty: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, observations: _Optional[_Union[Observations, _Mapping]] = ..., reward: _Optional[_Iterable[float]] = ..., success: _Optional[_Iterable[bool]] = ..., uncertainty: _Optional[_Iterable[float]] = ...) -> None: ...
+    last: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, observations: _Optional[_Union[Observations, _Mapping]] = ..., reward: _Optional[_Iterable[float]] = ..., success: _Optional[_Iterable[bool]] = ..., uncertainty: _Optional[_Iterable[float]] = ..., last: _Optional[_Iterable[bool]] = ...) -> None: ...
 
 class StepManyRequest(_message.Message):
     __slots__ = ("envs", "actions")
@@ -192,6 +198,14 @@ class StepManyRequest(_message.Message):
     envs: _containers.RepeatedScalarFieldContainer[int]
     actions: Tensor
     def __init__(self, envs: _Optional[_Iterable[int]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class SayRequest(_message.Message):
+    __slots__ = ("envs", "commands")
+    ENVS_FIELD_NUMBER: _ClassVar[int]
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    envs: _containers.RepeatedScalarFieldContainer[int]
+    commands: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, envs: _Optional[_Iterable[int]] = ..., commands: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
     __slots__ = ("envs",)

@@ -34,7 +34,8 @@ def _clip(moments: Sequence[Moment], cameras: Sequence[str]) -> Clip:
     frames = np.stack([imagined_frame(moment, cameras) for moment in moments])
     rewards = [each.reward for each in imagined[1:]]
     panels = [Panel("imagined", frames, rewards, _first(each.success for each in imagined))]
-    if real := [moment.real for moment in moments if moment.real]:
+    real = [moment.real for moment in moments if moment.real]
+    if len(real) == len(moments):  # The true env cannot follow words.
         solved = None if moments[0].task.typed else _first(each.success for each in real)
         panels.append(Panel("true", np.stack([each.frame for each in real]), None, solved))
     return Clip(imagined[0].instruction, panels)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from worldsim_client.clips import Clip
 from worldsim_client.episodes import Observation
 from worldsim_client.remote import RemoteEnv
 from worldsim_server.playground.timeline import Action, Imagined
@@ -33,6 +34,13 @@ class Imagination:
                 self._restore(snapshot)
             observation, reward, _, _, info = self.env.step(np.array(action, np.float32))
             return self._keep(observation, info, reward)
+
+    def clip(self, snapshot: bytes, command: str) -> Clip:
+        with self._reaching():
+            self._restore(snapshot)
+            observation, *_, info = self.env.say(command)
+            self._keep(observation, info)
+            return dict(info["clip"])
 
     def check(self, snapshot: bytes) -> None:
         """Finds out whether the server is there, and connects again if it is back."""

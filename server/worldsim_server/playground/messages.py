@@ -25,6 +25,7 @@ def greeting(player: Player, setup: Setup) -> bytes:
     about = {
         "world": setup.world_name,
         "policy": setup.policy_name,
+        "words": player.world.env.takes_words,
         "fps": spec.fps,
         "low": spec.action_low,
         "high": spec.action_high,
@@ -52,6 +53,9 @@ def answer(player: Player, message: str | bytes) -> bytes:
                 remarks["handback"] = player.step_by_policy()
             case {"do": "say", "text": str(text)}:
                 player.say(text)
+            case {"do": "imagine", "text": str(text)}:
+                frames = player.imagine(text)
+                player.timeline.seek(player.timeline.cursor - frames)  # The page plays them.
             case {"do": "seek", "position": int(position)}:
                 player.timeline.seek(position)
             case {"do": "switch", "branch": int(number)}:
@@ -89,7 +93,7 @@ def _showing(player: Player, remarks: dict[str, Any], clip: bytes = b"") -> byte
         "seed": player.seed,
         "step": now.step,
         "instruction": imagined.instruction,
-        "action": timeline.branch.actions[now.step - 1] if now.step else None,
+        "action": (timeline.branch.actions[now.step - 1] or None) if now.step else None,
         "success": imagined.success,
         "earned": now.earned,
         "real": real and {"success": real.success and not now.task.typed, "ended": real.ended},

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -18,7 +18,7 @@ from worldsim_server.playground.clip import imagined_frame
 from worldsim_server.playground.imagination import Imagination
 from worldsim_server.playground.pictures import fitted_picture
 from worldsim_server.playground.pilot import Pilot
-from worldsim_server.playground.timeline import Action, Moment, Real, Task, Timeline
+from worldsim_server.playground.timeline import BY_WORDS, Action, Moment, Real, Task, Timeline
 from worldsim_server.playground.truth import Truth
 
 MAX_STEPS = 10_000  # This bounds the list of actions, and the true env's time to replay it.
@@ -68,12 +68,32 @@ class Player:
 
         A world takes an instruction only at a reset, so it is reset to where it stands.
         """
-        if not (text := " ".join(text.split())):
-            raise ValueError("The command is empty. Type what should be done.")
-        now = self.timeline.now
-        imagined = self.world.begin(self.seed, self._standing() | {"instruction": text})
-        task = Task(imagined.observation, typed=True)
-        self.timeline.add(Moment(now.step, task, imagined, now.real))
+        self.timeline.add(self._told(text))
+
+    def imagine(self, text: str) -> int:
+        """The world itself draws what a command causes. Returns how many frames that took."""
+        told = self._told(text)
+        clip = self.world.clip(told.imagined.snapshot, told.imagined.instruction)
+        keys, moments = pixel_keys(self.spec.cameras), [told]
+        task = {
+            "first_frame": {name: told.task.first[key] for name, key in keys.items()},
+            "instruction": told.imagined.instruction,
+        }
+        for number, reward in enumerate(clip["reward"].tolist()):
+            frame = {key: values[number] for key, values in clip.items()}
+            # A clip has no snapshots within it, so one is made of each frame, to rewind to.
+            start = {"pixels": {name: frame[key] for name, key in keys.items()}, **task}
+            imagined = replace(
+                self.world.begin(self.seed, start | {"agent_pos": frame.get("agent_pos")}),
+                success=bool(frame["success"]),
+                reward=reward,
+                uncertainty=float(frame["uncertainty"]),
+            )
+            earned = moments[-1].earned + reward
+            moments.append(Moment(told.step + 1 + number, told.task, imagined, None, earned))
+        for moment in moments:
+            self.timeline.add(moment, None if moment is told else BY_WORDS)
+        return len(moments) - 1
 
     def step(self, values: Any) -> None:
         now = self.timeline.now
@@ -105,6 +125,13 @@ class Player:
             self._start_at(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
             self.step(self.spec.action_high)
 
+    def _told(self, text: str) -> Moment:
+        if not (text := " ".join(text.split())):
+            raise ValueError("The command is empty. Type what should be done.")
+        now = self.timeline.now
+        imagined = self.world.begin(self.seed, self._standing() | {"instruction": text})
+        return Moment(now.step, Task(imagined.observation, typed=True), imagined, now.real)
+
     def _start_at(self, frame: Pixels) -> None:
         now = self.timeline.now.imagined
         options = {
@@ -125,9 +152,10 @@ class Player:
         recent = list(by_step.values())[-HISTORY:]
         history = {key: np.stack([each[key] for each in recent]) for key in recent[0]}
         keys, actions = pixel_keys(self.spec.cameras), self.timeline.actions_so_far()
+        actions = actions[len(actions) - len(recent) + 1 :]
         return {
             "pixels": {name: history[key] for name, key in keys.items()},
             "first_frame": {name: history[key][-1] for name, key in keys.items()},
             "agent_pos": history.get("agent_pos"),
-            "actions": actions[len(actions) - len(recent) + 1 :],
+            "actions": None if BY_WORDS in actions else actions,
         }

@@ -8,6 +8,7 @@ from worldsim_client.backend import Pixels
 from worldsim_client.episodes import Observation
 
 Action = tuple[float, ...]
+BY_WORDS: Action = ()  # In the place of an action, in a command's clip.
 
 MAX_BRANCHES = 6
 MAX_BRANCH_MOMENTS = 1800

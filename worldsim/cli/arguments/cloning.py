@@ -22,6 +22,9 @@ def define_bc(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--modes", type=COUNT, help="ways of acting that it can keep apart (default: 1)"
     )
+    parser.add_argument(
+        "--goal", action="store_true", help="the task is a picture: each episode's last frame"
+    )
     add_senses(parser)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument(

@@ -37,11 +37,14 @@ def define_rollout(parser: ArgumentParser) -> None:
     driver.add_argument(
         "--actions", metavar="FILE", type=Path, help="a table or .npy, one action a row"
     )
+    driver.add_argument(
+        "--say", metavar="TEXT", nargs="+", action="extend", help="commands, one after another"
+    )
     truth = parser.add_mutually_exclusive_group()
     truth.add_argument("--env", metavar="ENV_ID", help="show this true env beside it")
     truth.add_argument("--data", type=Path, help="or replay recorded episodes beside it")
     add_output(parser, "CLIP", "an .mp4 or .gif file")
-    parser.add_argument("--episodes", type=COUNT, help="default: 3, or 1 with --actions")
+    parser.add_argument("--episodes", type=COUNT, help="default: 3, or 1 with --actions or --say")
     add_seed(parser)
 
 

@@ -12,6 +12,7 @@ from worldsim.cli.arguments.common import (
     add_json,
     add_output,
     add_overwrite,
+    add_sampling,
     add_seed,
     add_senses,
     add_training,
@@ -87,3 +88,38 @@ def define_reward(parser: ArgumentParser) -> None:
     parser.add_argument("--policy", help="count the steps with a frozen copy of this policy")
     add_senses(parser)
     add_view(parser)
+
+
+def define_words(parser: ArgumentParser) -> None:
+    """teach a world to take sentences as actions, from episodes with instructions"""
+    add_training(parser, minutes=4.0)
+    parser.add_argument("--world", required=True, help="a world's folder")
+    add_overwrite(parser)
+    add_senses(parser)
+    parser.set_defaults(size=None, fps=None)
+
+
+def define_hindsight(parser: ArgumentParser) -> None:
+    """imagine long episodes by chaining commands, for a policy whose task is a picture"""
+    parser.add_argument("world", metavar="WORLD", nargs="?", default="tabletop")
+    add_output(parser, "DATA")
+    parser.add_argument("--episodes", type=COUNT, default=1000, help="default: 1000")
+    parser.add_argument(
+        "--commands",
+        type=COUNT,
+        nargs="+",
+        default=[3, 4, 5],
+        help="in an episode (default: 3 4 5)",
+    )
+    parser.add_argument(
+        "--with",
+        dest="data",
+        metavar="DATA",
+        type=Path,
+        nargs="+",
+        help="learn inverse dynamics from these recordings (default: from imagined play)",
+    )
+    parser.add_argument("--minutes", type=POSITIVE, default=2.0, help="for that (default: 2)")
+    add_sampling(parser)
+    add_seed(parser)
+    add_json(parser)

@@ -1,36 +1,20 @@
 """Training the mover and the mender, on glimpses alone. No frame is drawn, so it is cheap."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from worldsim.model.dynamics import Dynamics
-from worldsim.model.layers import to_picture
-from worldsim.model.things.glimpses import centred, centres, offsets, posed, resample, turning
+from worldsim.model.things.glimpses import centres, offsets, resample, turning
 from worldsim.model.things.networks import STILL, Things
+from worldsim.model.things.sightings import DAMPING, PRECISION, Sightings, inputs
 from worldsim.model.transitions import Transitions, cumulative, draw
 from worldsim.training.loop import Losses
 
 CPU_BATCH, GPU_BATCH = 256, 4096
 MEND_ROUNDS = 4
+TETHER_SAMPLE = 512
 ACTION_DROPOUT = 0.02  # For guidance.
-PRECISION = 0.02  # Pixels. Smaller errors are not pressed on.
-TURN_STEPS, DAMPING = 4, 3.0
-
-
-class _Seen(NamedTuple):
-    """What some transitions show of each thing."""
-
-    glimpses: Tensor  # In bytes,
-    centred: Tensor  # as are these.
-    places: Tensor
-    shifts: Tensor
-    turns: Tensor
-    firmness: Tensor  # The squared error that a turn wrong by a radian adds. A disc has none.
-    mismatch: Tensor  # The squared error that is left at the right turn.
-    visible: Tensor
 
 
 class ThingsObjective:
@@ -38,13 +22,11 @@ class ThingsObjective:
         """Glimpses of about this many pixels at most are taken once and kept."""
         self._model, self._things, self._data = model, things, data
         self._batch = GPU_BATCH if data.weights.is_cuda else CPU_BATCH
-        most = int(pixels / (len(things.looks) * things.side**2))
-        self._rows = _some_runs(data.weights.nonzero()[:, 0], most)
-        parts = [_observe(things, data, rows) for rows in self._rows.split(self._batch // 4)]
-        self._seen = _Seen(*map(torch.cat, zip(*parts, strict=True)))
+        rows = data.weights.nonzero()[:, 0]
         if things.pose:
-            control = model.control(data.context(self._rows, frames=False))
-            things.fit_tether(control, self._seen.places)
+            things.fit_tether(*inputs(model, data, rows[:: 1 + len(rows) // TETHER_SAMPLE]))
+        self._sightings = Sightings(model, things, data, rows, pixels)
+        self._rows, self._seen = self._sightings.rows, self._sightings.seen
 
         # Contact is the hard part, and shows as several things moving at once.
         moving = (self._seen.shifts.norm(dim=2) > STILL).sum(1)
@@ -57,17 +39,10 @@ class ThingsObjective:
 
     def _move(self) -> Tensor:
         picks = draw(self._by_interest, self._batch)
-        seen = _Seen(*(each[picks] for each in self._seen))
         context = self._data.training_context(self._rows[picks], frames=False)
-        dropped = torch.rand_like(seen.turns[:, :1]) < ACTION_DROPOUT
+        dropped = torch.rand(self._batch, 1, device=picks.device) < ACTION_DROPOUT
         context.actions[:, -1].masked_fill_(dropped, torch.nan)
-
-        control, things = self._model.control(context), self._things
-        shift, turn = things.mover(seen.centred / 255, seen.places, control, things.size)
-        misplaced = (shift - seen.shifts).square().sum(2)
-        mismatched = seen.mismatch + seen.firmness * (turn - seen.turns).square()
-        errors = torch.stack([misplaced, mismatched / things.side])
-        return ((errors + PRECISION**2).sqrt() * seen.visible).sum(0).mean()
+        return self._sightings.error(picks, self._model.control(context))
 
     def _some_glimpses(self) -> Tensor:
         numbers = torch.randint(len(self._rows), (self._batch // 8,), device=self._rows.device)
@@ -87,42 +62,6 @@ class ThingsObjective:
         drift = (centres(mended.clamp(0, 1)) - centres(whole)).square().sum(2)
         errors = torch.stack([error.square().sum((2, 3)) / error.shape[2], drift])
         return (errors + (PRECISION / 4) ** 2).sqrt().sum(0).mean()
-
-
-def _observe(things: Things, data: Transitions, rows: Tensor) -> _Seen:
-    kept, numbers = torch.cat([rows, rows + 1]).unique(return_inverse=True)
-    now, then = numbers.chunk(2)
-    glimpses, middles = things.take(to_picture(data.frames[kept]))
-    within = centres(glimpses)
-    places, shapes = middles + within, centred(glimpses, within)
-    visible = glimpses.sum((2, 3)) > 1
-    in_bytes, centred_in_bytes = ((255 * each[now]).round().byte() for each in (glimpses, shapes))
-    return _Seen(
-        in_bytes,
-        centred_in_bytes,
-        places[now],
-        places[then] - places[now],
-        *_turns(glimpses[now], within[now], shapes[then]),
-        visible[now] & visible[then],
-    )
-
-
-def _turns(glimpses: Tensor, within: Tensor, later: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The turn has no label, but the right one makes a glimpse match the later, centred one."""
-    middle, turn = torch.zeros_like(within), torch.zeros_like(within[..., 0])
-    change, _ = turning(later, middle)
-    firmness = change.square().sum((2, 3))
-    for _ in range(TURN_STEPS):  # Gauss-Newton steps.
-        error = posed(glimpses, within, middle, turn, "bilinear") - later
-        turn = turn + (error * change).sum((2, 3)) / (firmness + DAMPING)
-    return turn, firmness, error.square().sum((2, 3))
-
-
-def _some_runs(rows: Tensor, most: int) -> Tensor:
-    """Runs of neighbouring rows from all through `rows`: neighbours share their glimpses."""
-    runs = torch.arange(len(rows), device=rows.device) // 16
-    share = most / len(rows)
-    return rows[(runs * share).floor() != ((runs - 1) * share).floor()]
 
 
 def _spoiled(glimpses: Tensor, whole: Tensor) -> Tensor:

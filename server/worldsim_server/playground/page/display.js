@@ -20,7 +20,7 @@ export class Display {
     write(byId("picture-hint"), `Pictures up to ${about.maxPictureBytes / 1e6} MB`);
     document.title = `${about.world} · worldsim playground`;
     byId("policy").hidden = !about.policy;
-    byId("no-policy").hidden = Boolean(about.policy);
+    byId("no-policy").hidden = Boolean(about.policy) || about.words;
     byId("main").hidden = false;
   }
 

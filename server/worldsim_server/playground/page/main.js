@@ -14,6 +14,7 @@ const GONE = "The playground's server is gone. Run worldsim play again, and this
 let about, display, hands, listeners;
 let outage = null;
 let policyDrives = false;
+let nextOfClip = null; // While a command's clip plays, the position to show next.
 let rate = RATES[0];
 let nextStepAt = 0;
 let lastAnswerAt = 0;
@@ -30,8 +31,8 @@ const link = new Link({
     if (order?.do === "check") return;
     display.show(answer.view, answer.frames);
     // While the user scrubs, an answer is about where the slider was.
-    if (order?.do !== "seek") byId("position").value = answer.view.position;
-    if (!answer.error) conclude(order?.do, answer);
+    if (order?.do !== "seek" || order.playing) byId("position").value = answer.view.position;
+    if (!answer.error) conclude(order?.playing ? "playing" : order?.do, answer);
   },
   closed(wasRefused) {
     if (!wasRefused) outage = GONE;
@@ -46,6 +47,7 @@ function greet(world) {
   listeners = new AbortController();
   hands = handsFor(about, listeners.signal);
   display = new Display(about, (branch) => interrupt({ do: "switch", branch }));
+  byId("imagine").hidden = !(about.words && about.policy);
   setRate(rate);
   halt();
 }
@@ -53,9 +55,10 @@ function greet(world) {
 function conclude(order, { view, handback, clip }) {
   if (order === "step" || order === "policy") countFrame();
   if (order !== "step") hands.follow(view.action);
-  if (order === "say") {
-    byId("command").value = "";
-    handOver(true);
+  if (order === "say" || order === "imagine") byId("command").value = "";
+  if (order === "say") handOver(true);
+  if (order === "imagine" || (order === "playing" && nextOfClip !== null)) {
+    nextOfClip = view.position < view.lastPosition ? view.position + 1 : null;
   }
   if (handback) {
     handOver(false);
@@ -68,15 +71,17 @@ function tick(now) {
   requestAnimationFrame(tick);
   if (!link.idle || now < nextStepAt - EARLY_MS) return;
   const action = hands.take();
-  if (outage || !(action || policyDrives)) return;
-  if (action && policyDrives) handOver(false);
-  link.send(action ? { do: "step", action } : { do: "policy" });
+  if (outage || !(action || policyDrives || nextOfClip !== null)) return;
+  if (action) handOver(false);
+  if (action) link.send({ do: "step", action });
+  else link.send(policyDrives ? { do: "policy" } : { do: "seek", position: nextOfClip, playing: true });
   // A late step is made up for, but a pause is not.
   const interval = 1000 / rate;
   nextStepAt = (now - nextStepAt > 2 * interval ? now : nextStepAt) + interval;
 }
 
 function handOver(toPolicy) {
+  nextOfClip = null;
   policyDrives = toPolicy && Boolean(about.policy);
   if (policyDrives) hands.release();
   write(byId("policy"), policyDrives ? "Stop the policy" : `Hand over to ${about.policy}`);
@@ -130,7 +135,9 @@ byId("save").onclick = () => {
 };
 byId("command-form").onsubmit = (event) => {
   event.preventDefault();
-  interrupt({ do: "say", text: byId("command").value });
+  // With no policy to carry a command out, the world does.
+  const imagined = event.submitter === byId("imagine") || (about.words && !about.policy);
+  interrupt({ do: imagined ? "imagine" : "say", text: byId("command").value });
 };
 byId("position").onpointerdown = halt;
 byId("position").oninput = ({ target }) => interrupt({ do: "seek", position: target.valueAsNumber });

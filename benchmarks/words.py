@@ -1,0 +1,66 @@
+"""How often the clip that a command makes does what was said, read from its pixels."""
+
+import argparse
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from benchmarks.table import Table
+from worldsim.audit.metrics import wilson_interval
+from worldsim.cli.arguments.common import COUNT, NATURAL, add_seed
+from worldsim.cli.envs import IMAGINED, TABLETOP, make_env, make_envs
+from worldsim.tabletop import FAMILIES, scoring
+
+ENVS = 50
+
+
+def outcomes(args: argparse.Namespace, shuffled: bool) -> np.ndarray:
+    """For each episode, whether its last frame solves the task, and whether its blocks are intact."""
+    table: Any = make_env(TABLETOP, {}).unwrapped
+    how = {"world": args.world, "guidance": args.guidance, "terminate_on_success": False}
+    tasks, pictures, commands, found = [], [], [], []
+    for number in range(args.episodes):
+        family = FAMILIES[number % len(FAMILIES)]
+        observation, info = table.reset(seed=args.seed + number, options={"family": family})
+        tasks.append(table.task)
+        pictures.append(observation["pixels"])
+        commands.append(info["instruction"])
+    said = np.random.default_rng(args.seed).permutation(commands) if shuffled else commands
+    with closing(make_envs(IMAGINED, ENVS, how | {"action_mode": "language"})) as envs:
+        envs.reset(seed=args.seed)
+        for first in range(0, args.episodes, ENVS):
+            numbers = np.arange(first, first + ENVS).clip(max=args.episodes - 1)
+            for mask, number in zip(np.eye(ENVS, dtype=bool), numbers, strict=True):
+                envs.reset(options={"pixels": pictures[number], "reset_mask": mask})
+            found += list(envs.step([said[number] for number in numbers])[0]["pixels"])
+    return np.array(
+        [
+            (task.solved(scoring.read_scene(frame)), scoring.intact(frame))
+            for task, frame in zip(tasks, found, strict=False)
+        ]
+    )
+
+
+def row(name: str, found: np.ndarray) -> list[str]:
+    done = found.all(1)
+    low, high = wilson_interval(int(done.sum()), len(done))
+    families = [f"{done[k :: len(FAMILIES)].mean():.2f}" for k in range(len(FAMILIES))]
+    intact = f"{found[:, 1].mean():.1%}"
+    return [name, f"{done.mean():.3f} ({low:.2f} to {high:.2f})", intact, *families]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.words", description=__doc__)
+    parser.add_argument("--world", default="tabletop")
+    parser.add_argument("--episodes", type=COUNT, default=600)
+    parser.add_argument("--guidance", type=NATURAL, default=1.0)
+    add_seed(parser)
+    args = parser.parse_args()
+    rows = [row("As said", outcomes(args, False)), row("Shuffled", outcomes(args, True))]
+    header = ["Text", "Done and intact (95% interval)", "Intact", *FAMILIES]
+    print(Table("Words as actions", header, rows, f"{args.episodes} unseen starts.").markdown())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""`worldsim hindsight`."""
+
+import tempfile
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from worldsim.cli.collect import record
+from worldsim.cli.envs import IMAGINED, make_env, make_envs
+from worldsim.cli.labelled import deadline, world_view
+from worldsim.cli.output import report, say
+from worldsim.data.corpus import load_corpus
+from worldsim.data.episodes import DatasetInfo
+from worldsim.data.store import FORMAT, StoreWriter
+from worldsim.data.view import View
+from worldsim.grounding.stored import Senses
+from worldsim.imitation.inverse import InverseDynamics, learn_inverse
+from worldsim.model.world import WORDS_FOLDER
+from worldsim.storage import locate
+from worldsim.words.hindsight import chains
+from worldsim.words.network import Words
+from worldsim_client.clips import NO_WORDS
+from worldsim_client.episodes import NO_TIME_LIMIT
+
+ENVS, PLAY_FRAMES = 64, 3000
+
+
+def run(args: Namespace) -> None:
+    view, taught = world_view(args.world), locate(args.world) / WORDS_FOLDER
+    if not taught.exists():
+        raise ValueError(NO_WORDS)
+    words = Words.load(taught)
+    torch.manual_seed(args.seed)
+    how = {name: vars(args)[name] for name in ("world", "steps", "guidance", "device")}
+    how["terminate_on_success"] = False
+    with StoreWriter(args.out, _info(view), overwrite=args.overwrite) as writer:
+        inverse = InverseDynamics(view, Senses(words.senses.vision))
+        with tempfile.TemporaryDirectory() as folder:
+            if not (data := args.data):
+                say("Imagining play, to learn which action causes what.")
+                data = [Path(folder, "play")]
+                with closing(make_env(IMAGINED, how)) as env:
+                    record(env, "play", 0.2, args.seed, out=data[0], frames=PLAY_FRAMES)
+            learn_inverse(inverse, load_corpus(data, view), deadline(args))
+        how |= {"action_mode": "language", "max_episode_steps": NO_TIME_LIMIT}
+        with closing(make_envs(IMAGINED, min(ENVS, args.episodes), how)) as envs:
+            made = chains(envs, words.examples, args.commands, inverse, args.seed)
+            for episode in tqdm(islice(made, args.episodes), "Imagining", args.episodes):
+                writer.add(episode)
+    text = f"Imagined {args.episodes} episodes. Clone them with: worldsim bc {args.out} --goal"
+    report(args, {"dataset": str(args.out), "episodes": args.episodes}, text)
+
+
+def _info(view: View) -> DatasetInfo:
+    shared = ("cameras", "fps", "state_dim", "action_low", "action_high")
+    fields = {name: asdict(view)[name] for name in shared}
+    return DatasetInfo(FORMAT, action_dim=len(view.action_low), **fields)

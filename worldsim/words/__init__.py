@@ -1,0 +1,1 @@
+"""Words as actions: a sentence conditions the world model in the place of motor commands."""
