@@ -16,7 +16,7 @@ ENVS = 50
 
 
 def outcomes(args: argparse.Namespace, shuffled: bool) -> np.ndarray:
-    """For each episode, whether its last frame solves the task, and whether its blocks are intact."""
+    """For each episode, whether its last frame solves the task, and has every block intact."""
     table: Any = make_env(TABLETOP, {}).unwrapped
     how = {"world": args.world, "guidance": args.guidance, "terminate_on_success": False}
     tasks, pictures, commands, found = [], [], [], []

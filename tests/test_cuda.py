@@ -11,6 +11,7 @@ import torch
 from toy_envs import Dot, places, record
 from worldsim.audit.metrics import psnr
 from worldsim.model.train import TrainOptions, train_world
+from worldsim.tabletop import scoring
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 IMAGINED = "worldsim:worldsim/Imagined-v0"
@@ -61,3 +62,13 @@ def test_a_world_from_the_gpu_runs_on_a_cpu(tmp_path):
     envs = gym.make_vec(IMAGINED, 8, world=tmp_path / "world", steps=1, device="cpu")
     before, after = envs.reset(seed=0)[0], envs.step(np.tile([0.8, -0.5], (8, 1)))[0]
     assert np.abs(places(after["pixels"]) - places(before["pixels"]) - [1.6, -1]).mean() < 0.3
+
+
+def test_a_command_on_the_gpu_ends_where_it_does_on_the_cpu():
+    ends = []
+    for device in ("cpu", "cuda"):
+        envs = gym.make_vec(IMAGINED, 13, device=device, action_mode="language")
+        envs.reset(seed=0)
+        frames = envs.step(["push the red moon to the center"] * 13)[0]["pixels"]
+        ends.append([scoring.block_positions(frame)[0] for frame in frames])
+    assert np.median(np.abs(np.subtract(*ends))) < 1.5

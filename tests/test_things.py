@@ -74,11 +74,18 @@ def test_the_ground_is_not_taken_for_a_thing_where_one_usually_stands(play):
     assert not discover(*frames, usual, actions).glimpse
 
 
-def test_only_a_thing_that_the_state_places_is_held_to_it():
+def test_a_thing_that_the_state_places_is_held_to_it_even_out_of_sight():
     torch.manual_seed(0)
-    things, control = Things((32, 32), 2, 9, 5, range(1, 3), 8), torch.randn(200, 5)
-    places = torch.stack([32 * torch.rand(200, 2), 16 + 4 * control[:, 1:3]], 1)
-    places[:20, 1] += 3  # As when it is half out of view.
-    things.fit_tether(control, places)
+    things, control = Things((32, 32), 2, 9, 5, range(1, 3), 8), torch.rand(200, 5)
+    control[:2, 1:3] = torch.tensor([[0.5, 1.3], [-1, 0.5]])  # Half out of view, and all out.
+    places = torch.stack([torch.rand(200, 2) + 4, 10 + 16.4 * control[:, 1:3]], 1)
+    steps = torch.arange(32.0)
+    x, y = ((2.5 - (steps - place[..., None]).abs()).clamp(0, 1) for place in places.unbind(2))
+    things.looks.copy_(torch.eye(3)[:2])
+    pictures = torch.einsum("nty,ntx,tc->ncyx", y, x, things.looks)
+
+    things.fit_tether(pictures, control)
     assert (things.pull[:, 0] > 0).tolist() == [False, True]
-    torch.testing.assert_close(things.tether[-1, 2:], torch.tensor([16.0, 16]), atol=0.01, rtol=0)
+    glimpses, middles = things.take(pictures[:2], control[:2])
+    torch.testing.assert_close(middles + centres(glimpses), places[:2], atol=0.1, rtol=0)
+    torch.testing.assert_close(glimpses.sum((2, 3)), torch.full((2, 2), 16.0), atol=0.5, rtol=0)

@@ -27,12 +27,12 @@ WINDOW_SIZES = (16, 24, 32, 40, 56, 80, 112)
 
 
 class WorldObjective:
-    def __init__(self, model: Dynamics, data: Transitions, most_glimpsed: float) -> None:
+    def __init__(self, model: Dynamics, data: Transitions, minutes: float) -> None:
         self._model, self._data, self._regime = model, data, regime_of(data)
         self._batches = batches = Batches(data, self._regime)
         self._interest = data.weights * batches.interest
         things = model.survey.things
-        self._things = things and ThingsObjective(model, things, data, most_glimpsed)
+        self._things = things and ThingsObjective(model, things, data, minutes)
         self._healing = None
         if self._regime.crisp:
             count = batches.size // 2 if things else 3 * batches.size

@@ -22,7 +22,6 @@ from worldsim.model.sampler import WorldSampler
 from worldsim.model.shaping import new_dynamics, widened
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, candidates, energy_scores
-from worldsim.model.things.sightings import MOST_GLIMPSED
 from worldsim.model.transitions import Transitions
 from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, RUN_FILE, Training, World
 from worldsim.storage import check_output, locate, reading
@@ -32,7 +31,6 @@ from worldsim.training.processes import join
 
 DEFAULT_MINUTES = 30.0
 GPU_RATE, CPU_RATE, THINGS_PACE = 1.2e-3, 3e-3, 1.7
-GLIMPSED_A_MINUTE = 25e6  # Pixels, for the things to learn from.
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def train_world(
 
     torch.manual_seed(options.seed + 1 + process.process_index)
     minutes = options.minutes or math.inf
-    objective = WorldObjective(model, data, min(GLIMPSED_A_MINUTE * minutes, MOST_GLIMPSED))
+    objective = WorldObjective(model, data, minutes)
     budget = 60 * minutes * (1 - start.done)
     choosing = min(0.05 * budget, 5 if on_gpu else 20)
     # TensorBoard keeps its file open, so that cannot lie in a folder that checkpoints replace.

@@ -17,7 +17,7 @@ from worldsim.model.latents import encoded
 from worldsim.model.layers import to_picture
 from worldsim.model.losses import root
 from worldsim.model.sampler import WorldSampler
-from worldsim.model.things.sightings import MOST_GLIMPSED, Sightings
+from worldsim.model.things.sightings import Sightings
 from worldsim.model.transitions import Recordings, changed_cells, difference
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 from worldsim.words.network import Words
@@ -60,7 +60,7 @@ def teach(
     rows, batch = lessons.rows[acted], FRAMES_BATCH
     score: Scorer = partial(_frame_losses, model, data, rows)
     if things := model.survey.things:  # They do nearly all the work, and no frame need be drawn.
-        sightings = Sightings(model, things, data, rows, MOST_GLIMPSED)
+        sightings = Sightings(model, things, data, rows, (deadline - time.monotonic()) / 60)
         acted, batch = acted[sightings.kept], THINGS_BATCH
         score = partial(_thing_losses, model, data, sightings)
 

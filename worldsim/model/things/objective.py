@@ -18,14 +18,13 @@ ACTION_DROPOUT = 0.02  # For guidance.
 
 
 class ThingsObjective:
-    def __init__(self, model: Dynamics, things: Things, data: Transitions, pixels: float) -> None:
-        """Glimpses of about this many pixels at most are taken once and kept."""
+    def __init__(self, model: Dynamics, things: Things, data: Transitions, minutes: float) -> None:
         self._model, self._things, self._data = model, things, data
         self._batch = GPU_BATCH if data.weights.is_cuda else CPU_BATCH
         rows = data.weights.nonzero()[:, 0]
         if things.pose:
             things.fit_tether(*inputs(model, data, rows[:: 1 + len(rows) // TETHER_SAMPLE]))
-        self._sightings = Sightings(model, things, data, rows, pixels)
+        self._sightings = Sightings(model, things, data, rows, minutes)
         self._rows, self._seen = self._sightings.rows, self._sightings.seen
 
         # Contact is the hard part, and shows as several things moving at once.

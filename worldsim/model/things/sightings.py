@@ -11,7 +11,7 @@ from worldsim.model.things.glimpses import centred, centres, posed, turning
 from worldsim.model.things.networks import Things
 from worldsim.model.transitions import Recordings
 
-MOST_GLIMPSED = 6e8  # Pixels.
+GLIMPSED_A_MINUTE, MOST_GLIMPSED = 25e6, 6e8  # Pixels.
 CPU_BATCH, GPU_BATCH = 64, 1024
 PRECISION = 0.02  # Pixels. Smaller errors are not pressed on.
 TURN_STEPS, DAMPING = 4, 3.0
@@ -32,9 +32,10 @@ class _Seen(NamedTuple):
 
 class Sightings:
     def __init__(
-        self, model: Dynamics, things: Things, data: Recordings, rows: Tensor, pixels: float
+        self, model: Dynamics, things: Things, data: Recordings, rows: Tensor, minutes: float
     ) -> None:
-        """Of as many of `rows` as give about this many pixels of glimpses. `kept` marks those."""
+        """Of as many of `rows` as training of this length is worth. `kept` marks those."""
+        pixels = min(GLIMPSED_A_MINUTE * max(minutes, 0.1), MOST_GLIMPSED)
         self._model, self._things, self._data = model, things, data
         self.kept = _some_runs(rows, int(pixels / (len(things.looks) * things.side**2)))
         self.rows = rows[self.kept]
