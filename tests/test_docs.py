@@ -7,7 +7,8 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tabletop.md", "docs/policies.md", "docs/own-models.md", "docs/words.md"]
+    "page",
+    ["README.md", "docs/tabletop.md", "docs/policies.md", "docs/own-models.md", "docs/words.md"],
 )
 def test_python_examples_run(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)

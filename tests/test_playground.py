@@ -158,6 +158,19 @@ def test_a_command_changes_the_task_and_leaves_the_world_where_it_was():
         assert player.timeline.now.step == 0 and len(player.timeline.branches) == 2
 
 
+def test_an_imagined_command_can_be_rewound_into_and_driven_on_from():
+    with playing(ROBOT) as player:
+        player.engine.takes_words = True
+        view = order(player, do="imagine", text="fold the towel")["view"]
+        assert (view["step"], view["position"], view["lastPosition"]) == (0, 1, 4)
+        assert view["charts"]["reward"][2:] == [1, 2, 3]
+        within = order(player, do="seek", position=3)["view"]
+        assert (within["action"], within["earned"]) == (None, 3)
+        player.step([0, 0, 0.25])
+        player.say("and now this")
+        assert player.timeline.now.step == 3 and player.engine.starts[-1].actions is None
+
+
 def test_the_true_env_does_not_judge_a_typed_task():
     class Solved(Dot):
         def step(self, action):

@@ -122,6 +122,18 @@ def test_keys_and_the_mouse_drive_both_pictures_and_a_rewind_branches(page, tabl
     assert all(url.startswith(tabletop) for url in asked)
 
 
+def test_the_world_draws_a_typed_command_itself(page, tabletop):
+    visit(page, tabletop)
+    page.fill("#command", "push the blue cube to the top left corner")
+    page.click("#imagine")
+    expect(page.locator("#real")).to_be_hidden()
+    page.wait_for_function("() => position.value === position.max")
+    assert np.hypot(*place(page, BLOCKS[1].rgb) - 12) < 8
+    tap(page, "ArrowRight")
+    with page.expect_download():
+        page.click("#save")
+
+
 def test_the_policy_carries_out_a_typed_command_and_the_clip_is_saved(page, tabletop):
     visit(page, tabletop)
     say(page, "push the blue cube to the top left corner")

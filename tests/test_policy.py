@@ -11,6 +11,7 @@ import worldsim
 from conftest import TABLETOP
 from toy_envs import Dot, record
 from worldsim.data.corpus import load_corpus
+from worldsim.grounding.geometry import swerve
 from worldsim.grounding.lessons import learn_to_see
 from worldsim.policy.evaluation import evaluate
 from worldsim.policy.network import PolicyNetwork
@@ -127,3 +128,13 @@ def test_ppo_learns_from_reward_alone_on_any_vector_env(tmp_path):
     ppo = PPO(network, gym.vector.SyncVectorEnv([GoRight] * 8), Settings(), seed=0)
     curves = ppo.improve(time.monotonic() + 600, updates=250)
     assert curves.total_reward[-1][1] > curves.total_reward[0][1] + 3
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "degrees"),
+    [((4, 0.01), -30), ((4, -0.01), 30), ((4, 2.1), 0), ((-4, 0), 0), ((12, 0), 0), ((9.5, 0), 0)],
+)
+def test_the_way_turns_to_pass_only_what_lies_between(obstacle, degrees):
+    obstacles = torch.tensor([[obstacle, (1.0, 0)]])  # The second is no obstacle: it has no gap.
+    turn = swerve(torch.tensor([[10.0, 0]]), obstacles, torch.tensor([[2.0, 0]]))
+    assert turn.rad2deg().item() == pytest.approx(degrees, abs=0.5)

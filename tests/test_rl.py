@@ -101,12 +101,12 @@ def test_rewards_that_the_world_doubts_are_not_chased(improved):
     assert improved(Mirage, heeding) < 0 < improved(Mirage, replace(heeding, trusted=1))
 
 
-def test_a_step_with_no_trust_cuts_off_all_that_follows():
+def test_a_step_with_no_trust_cuts_off_good_news_but_not_bad():
     rewards, never = torch.tensor([[1.0], [2], [4]]), torch.zeros(3, 1, dtype=torch.bool)
     trust = torch.tensor([[1.0], [0], [1]])
-    assert advantages(rewards, torch.zeros(4, 1), never, never, 1, 1, trust).T.tolist() == [
-        [1, 0, 4]
-    ]
+    for sign, wanted in ((1, [1, 0, 4]), (-1, [-7, -6, -4])):
+        found = advantages(sign * rewards, torch.zeros(4, 1), never, never, 1, 1, trust)
+        assert found[:, 0].tolist() == wanted
 
 
 def test_a_failed_start_is_tried_again_but_not_for_ever():

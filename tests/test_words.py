@@ -17,6 +17,7 @@ from toy_envs import Dot, places, record
 from worldsim.data.actors import RandomActor
 from worldsim.data.collect import collect
 from worldsim.data.formats import open_dataset
+from worldsim.model.world import World
 from worldsim.simulator.simulator import load_simulator
 from worldsim.tabletop import FAMILIES, scoring
 from worldsim_client.v1 import simulator_pb2 as pb
@@ -184,18 +185,18 @@ def test_a_world_learns_words_from_video_without_actions(twins, cli, refused, tm
 
     play, world = record(env(Dot), tmp_path / "play", 60), tmp_path / "world"
     errands = record(env(Errand), tmp_path / "errands", 40, actions=False)
-    cli("train", play, "--out", world, "--preset", "tiny", "--updates", 250, "--device", "cpu")
+    cli("train", play, "--out", world, "--preset", "tiny", "--updates", 150, "--device", "cpu")
     assert "instruction" in refused("words", play, "--world", world)
-    cli("words", errands, "--world", world, "--updates", 200, "--vision", "keypoints")
+    cli("words", errands, "--world", world, "--updates", 120, "--vision", "keypoints")
     assert "--overwrite" in refused("words", errands, "--world", world)
 
-    for guidance, least, most in ((1, 1, 4), (0, -0.5, 0.5)):
+    assert bool(World.load(world).sampler.dynamics.config.things) != twins
+    for guidance, least, most in ((1, 1.5, 5), (0, -0.3, 0.3)):
         how = {"world": world, "steps": 1, "guidance": guidance, "action_mode": "language"}
-        envs = gym.make_vec(IMAGINED, 8, **how)
-        assert bool(envs._episodes._backend._engine.world.sampler.dynamics.survey.things) != twins
-        before, after = envs.reset(seed=0)[0], envs.step([*WAYS] * 4)[0]
-        moves = np.subtract(*(places(seen["pixels"][:, :, :16]) for seen in (after, before)))
-        assert least < (moves * ([*WAYS.values()] * 4)).sum(1).mean() < most
+        envs = gym.make_vec(IMAGINED, 2, **how)
+        envs.reset(seed=[0, 0])
+        left, down = (clip["pixels"][0] for clip in envs.step([*WAYS])[4]["clip"])
+        assert least < (places(down[:, :16]) - places(left[:, :16])).sum() < most
 
 
 def test_train_teaches_words_where_there_are_instructions(cli, tmp_path):

@@ -37,7 +37,9 @@ class Survey(nn.Module):
         seen = torch.cat([recent, *guess], 1) if guess else recent
         logits, doubt, state_step = self.scout(seen, control)
         if guide:
-            logits = logits.maximum(self.scout(seen, guide[0])[0])
+            free_logits, _, free_step = self.scout(seen, guide[0])
+            logits = logits.maximum(free_logits)
+            state_step = free_step + guide[1] * (state_step - free_step)
         return logits, doubt, state_step, *guess
 
 

@@ -155,7 +155,8 @@ class WorldSampler:
                 flow = outputs[-1][2].lerp(outputs[0][2], sampling.guidance)
                 sample = with_detail(sample, history[:, -channels:], flow)
             windows.overpaint(frames, to_pixels(sample), marked, rows)
-        states = model.next_state(context, controls[0], state_step)
+        guided = controls[-1].lerp(controls[0], sampling.guidance)
+        states = model.next_state(context, guided, state_step)
         return Prediction(frames, states, *model.uncertainty(logits, doubt))
 
     def new_scheduler(self) -> Any:
