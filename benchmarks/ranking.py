@@ -23,7 +23,7 @@ from worldsim.tabletop import FAMILIES
 
 LEAST_SUCCESS = 0.2  # Policies that fail everywhere would flatter a correlation.
 SHIPPED = ("tabletop-bc", "tabletop-bc-all", "tabletop-rl")
-DEMONSTRATIONS, RL_UPDATES = (50, 70, 100, 150, 300), 600
+DEMONSTRATIONS, RL_UPDATES = (25, 40, 60, 100, 200), 150
 
 
 def assorted(world: str, work: Path) -> Iterator[tuple[str, Path]]:

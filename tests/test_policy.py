@@ -138,3 +138,17 @@ def test_the_way_turns_to_pass_only_what_lies_between(obstacle, degrees):
     obstacles = torch.tensor([[obstacle, (1.0, 0)]])  # The second is no obstacle: it has no gap.
     turn = swerve(torch.tensor([[10.0, 0]]), obstacles, torch.tensor([[2.0, 0]]))
     assert turn.rad2deg().item() == pytest.approx(degrees, abs=0.5)
+
+
+def test_a_standstill_is_shaken_the_same_way_each_episode_and_only_if_wanted():
+    policy = load_policy("tabletop-rl")
+    observation, _ = gym.make(TABLETOP).reset(seed=0)
+
+    def actions():
+        policy.reset()
+        return np.array([policy.act(observation) for _ in range(8)])
+
+    shaken = actions()
+    np.testing.assert_array_equal(shaken, actions())
+    policy.unsticks = False
+    assert (shaken == actions()).all(1).tolist() == [True] * 4 + [False] * 4

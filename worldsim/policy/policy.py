@@ -13,6 +13,7 @@ from worldsim.grounding.own import Builder
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.own import OwnNetwork, split_name
+from worldsim.policy.stalls import Stalls
 from worldsim.storage import locate, read_manifest
 from worldsim_client.backend import Floats
 
@@ -32,11 +33,12 @@ class Policy:
         self._divisors = np.where(self.view.relative, self.repeats, 1).astype(np.float32)
         self._space: spaces.Space[Any] | None = None
         self.noise = torch.zeros(())  # The spread of what is added to its scaled actions.
+        self.unsticks = True  # Whether a standstill is shaken, by as much as its examples vary.
         self.reset()
 
     def reset(self) -> None:
         self._watcher = Watcher(self.network.grounding, self.view)
-        self._ticks = np.zeros(1, np.int64)
+        self._ticks, self._stalls = np.zeros(1, np.int64), Stalls(len(self._divisors))
         self._chunks = np.zeros((1, self.network.chunk, len(self._divisors)), np.float32)
 
     def act(self, observation: Any) -> Floats:
@@ -51,6 +53,9 @@ class Policy:
             situation = self.network.grounding(self._watcher.see(observations, starting))
             chunks, logits = self.network(situation)
             likeliest = chunks[torch.arange(len(chunks)), logits.argmax(1)]
+            if self.unsticks:
+                shake = self._stalls.shake(situation.features, self._ticks, due)
+                likeliest += (shake * self.network.log_spread.exp())[:, None]
             if self.noise.any():
                 likeliest += self.noise * torch.randn_like(likeliest)
             actions = self.network.command(likeliest) / self._divisors
@@ -64,6 +69,7 @@ class Policy:
         dim = len(self._divisors)
         kind = "one-hot" if self.network.chooses else "continuous"
         policy = Policy(self.network, env.metadata.get("render_fps"))
+        policy.unsticks = self.unsticks
         if self.network.chooses and isinstance(space, spaces.Discrete) and space.n == dim:
             policy._space = space
             return policy
