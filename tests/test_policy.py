@@ -141,7 +141,7 @@ def test_the_way_turns_to_pass_only_what_lies_between(obstacle, degrees):
 
 
 def test_a_standstill_is_shaken_the_same_way_each_episode_and_only_if_wanted():
-    policy = load_policy("tabletop-rl")
+    policy = worldsim.load_policy("tabletop-rl")
     observation, _ = gym.make(TABLETOP).reset(seed=0)
 
     def actions():
