@@ -53,11 +53,14 @@ def answering(answer):
         yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}", heard
 
 
-def test_a_served_policy_scores_exactly_as_it_does_in_process(cli, url):
+def test_a_served_policy_scores_exactly_as_it_does_in_process(cli, url, monkeypatch):
     # More episodes than envs, so that connections go on to a second episode.
-    scores = cli("eval", POLICY, url, "--env", TABLETOP, "--episodes", 36, "--json")["policies"]
-    assert scores[url] == scores[POLICY]
-    assert scores[url]["success"] > 0.5
+    how = ["--env", TABLETOP, "--episodes", 36, "--json"]
+    served = cli("eval", url, *how)
+    # The server acts for one env at a time. A batch rounds differently, and contact amplifies that.
+    monkeypatch.setattr("worldsim.cli.eval.ENVS", 1)
+    assert served == cli("eval", POLICY, *how)
+    assert served["success"] > 0.5
 
 
 def test_rollout_films_the_same_episodes(cli, url, tmp_path):

@@ -18,12 +18,14 @@ from worldsim.training.scaling import Scaler
 NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
 OTHERS, LAYOUT = 24, 8
 RELATIONS = 5
+SURE = 0.85
 BERTH = 0.15  # Times two parts' sizes together, it is a distance at which they pass each other.
 
 
 class PartsGrounding(Grounding):
     parts: Parts
     language: Language
+    sureness: Tensor  # The weight that training has lately given to the likeliest subject.
     task_width = sum(TASK_SPLIT)
 
     def __init__(self, view: View, text_encoder: str | None, takes_sides: bool) -> None:
@@ -32,6 +34,7 @@ class PartsGrounding(Grounding):
         self._takes_sides = takes_sides
         self.parts = Parts(*canvas_shape(view.cameras))
         self.language = Language(text_encoder)
+        self.register_buffer("sureness", torch.zeros(()))
         self.states = Scaler(view.state_dim)
         self.others = nn.Sequential(nn.Linear(6, OTHERS), nn.ReLU(), nn.Linear(OTHERS, OTHERS))
         self.layout = nn.Sequential(nn.Linear(PARTS * PART_FEATURES, LAYOUT), nn.Dropout(0.5))
@@ -43,10 +46,20 @@ class PartsGrounding(Grounding):
     def read(self, tokens: Tensor) -> Tensor:
         return self.language(tokens, self.parts.mobility > 0)
 
+    def _subjects(self, likely: Tensor) -> Tensor:
+        """One part alone, unless it has learned to rely on a blend.
+
+        Unfamiliar words blur the choice, and a robot would stall between the parts.
+        """
+        if not self.training:
+            return decided(likely).where(self.sureness > SURE, likely)
+        if likely.requires_grad:
+            self.sureness.lerp_(likely.detach().amax(1).mean(), 0.05)
+        return likely
+
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         likely, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
-        # Unfamiliar words blur the choice, and a robot would stall between the parts of a blend.
-        subjects = likely if self.training else decided(likely)
+        subjects = self._subjects(likely)
         places = parts[..., :2]
         roles = torch.stack(
             [subjects, references, self.parts.robot().to(subjects).expand_as(subjects)], 1
@@ -101,8 +114,8 @@ def swerve(way: Tensor, obstacles: Tensor, gaps: Tensor) -> Tensor:
     forward, distances = way / length(way), length(obstacles)[..., 0]
     ahead, aside = (obstacles @ torch.stack([forward, _across(forward)], 2)).unbind(2)
     blocking = (ahead > 0) & (ahead < length(way)) & (aside.abs() < gaps)
-    blocking &= length(obstacles - way[:, None])[..., 0] > 0.6 * gaps
-    tangents = (gaps / distances).clamp(max=1).asin().copysign(aside)
+    blocking = blocking & (length(obstacles - way[:, None])[..., 0] > 0.6 * gaps)
+    tangents = (gaps / distances).clamp(max=1).asin() * (1 - 2.0 * (aside < 0))
     turns = (aside.atan2(ahead) - tangents) * blocking
     return turns.gather(1, distances.masked_fill(~blocking, 1e4).argmin(1, keepdim=True))
 

@@ -77,7 +77,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         drives = (2 * HISTORY - 1) * action_dim + state_dim + len(targets)
         self.controls = drives + action_dim + state_dim + HISTORY
         guesses = int(things > 0)
-        pose = range(drives + action_dim, self.controls - HISTORY)
+        self._pose = pose = range(drives + action_dim, self.controls - HISTORY)
         self.survey = Survey(
             Scout(2 + guesses, channels, self.controls, state_dim),
             Things((height, width), things, glimpse, self.controls, pose, thought)
@@ -155,6 +155,8 @@ class Dynamics(ModelMixin, ConfigMixin):
 
     def steered(self, context: Context, steer: Tensor) -> Tensor:
         """The control of a step that words command. Its last value says that none is missing."""
+        steer = steer.clone()
+        steer[:, self._pose.start : self._pose.stop] = 0  # Words do not change where the robot is.
         return functional.pad(self.control(context)[:, :-1], (0, 1)) + steer
 
     def _leads(self, actions: Tensor, states: Tensor) -> Tensor:
