@@ -21,7 +21,6 @@ VARIANTS = {
     "ppo": Settings(),
     "no-uncertainty": replace(Settings(), trusted=1),
     "no-anchor": replace(Settings(), anchor=0),
-    "no-retries": replace(Settings(), retried=0),
     "reinforce": REINFORCE,
 }
 SCORING_SEED = 500_000  # Apart from the episodes of the headline figures, since this guides tuning.

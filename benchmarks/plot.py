@@ -1,4 +1,4 @@
-"""Speed against fidelity, as an SVG file that stands alone."""
+"""Line plots, as SVG files that stand alone."""
 
 import itertools
 import math
@@ -14,17 +14,24 @@ COLOURS = ("#555555", "#0072b2", "#009e73", "#e69f00", "#cc79a7")  # Safe for th
 
 
 class Mark(NamedTuple):
-    speed: float
-    gain: float
+    x: float
+    y: float
     label: str
 
 
 def speed_plot(lines: Mapping[str, Sequence[Mark]], y_label: str) -> str:
-    marks = [mark for line in lines.values() for mark in line]
-    powers = [math.log10(mark.speed) for mark in marks]
+    logs = {name: [m._replace(x=math.log10(m.x)) for m in line] for name, line in lines.items()}
+    powers = [mark.x for line in logs.values() for mark in line]
     decades = range(math.floor(min(powers)), math.floor(max(powers)) + 2)
-    x = Axis({power: f"{10**power:,}" for power in decades}, LEFT, RIGHT)
-    y = Axis(round_ticks([0, *(mark.gain for mark in marks)]), BOTTOM, TOP)
+    x_label = "Steps a second, in process. Points are marked with their denoising steps."
+    return line_plot(logs, {power: f"{10**power:,}" for power in decades}, x_label, y_label)
+
+
+def line_plot(
+    lines: Mapping[str, Sequence[Mark]], x_ticks: Mapping[float, str], x_label: str, y_label: str
+) -> str:
+    x = Axis(x_ticks, LEFT, RIGHT)
+    y = Axis(round_ticks([0, *(mark.y for line in lines.values() for mark in line)]), BOTTOM, TOP)
 
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
     for value, label in x.ticks.items():
@@ -36,13 +43,12 @@ def speed_plot(lines: Mapping[str, Sequence[Mark]], y_label: str) -> str:
             _line([(LEFT, at), (RIGHT, at)], "#dddddd"),
             _text(LEFT - 8, at + 4, label, "end"),
         ]
-    x_label = "Steps a second, in process. Points are marked with their denoising steps."
     parts += [
         _text((LEFT + RIGHT) / 2, BOTTOM + 42, x_label),
         f'<g transform="rotate(-90)">{_text(-(TOP + BOTTOM) / 2, 18, y_label)}</g>',
     ]
     for number, (name, colour) in enumerate(zip(lines, itertools.cycle(COLOURS))):
-        points = [(x.place(math.log10(mark.speed)), y.place(mark.gain)) for mark in lines[name]]
+        points = [(x.place(mark.x), y.place(mark.y)) for mark in lines[name]]
         parts += [_line(points, colour), f'<g fill="{colour}">']
         for (across, down), mark in zip(points, lines[name], strict=True):
             parts += [_dot(across, down), _text(across, down - 8, mark.label)]

@@ -1,4 +1,4 @@
-"""What RL does with uncertainty, failures, choices, its anchor and a lost server."""
+"""What RL does with uncertainty, seeds, choices, its anchor and a lost server."""
 
 import os
 import signal
@@ -25,7 +25,6 @@ from worldsim.policy.cloning import clone
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.policy import Policy
 from worldsim.policy.ppo import PPO, REINFORCE, Settings, advantages
-from worldsim.policy.retries import Retries
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.wrapper import Rewarded
 
@@ -109,14 +108,17 @@ def test_a_step_with_no_trust_cuts_off_good_news_but_not_bad():
         assert found[:, 0].tolist() == wanted
 
 
-def test_a_failed_start_is_tried_again_but_not_for_ever():
-    retries, one = Retries(1, share=1, seed=0), np.ones(1, bool)
+def test_rl_never_meets_the_seeds_that_score_it(improved):
     seeds = []
-    for _ in range(40):
-        seeds += retries.seeds(one)
-        retries.note(one & (seeds[-1] == seeds[0]))
-    assert seeds.count(seeds[0]) == 1 + 4 + 8 + 8
-    assert len(set(seeds)) == 20 and min(seeds) >= FIRST_SEED
+
+    class Noting(GoRight):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed)
+
+    improved(Noting, Settings(), updates=1)
+    given = set(seeds) - {None}
+    assert len(given) == 8 and min(given) >= FIRST_SEED
 
 
 def test_a_discrete_env_is_cloned_and_improved(tmp_path):

@@ -3,7 +3,6 @@
 import tempfile
 from argparse import Namespace
 from contextlib import closing
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
@@ -15,11 +14,10 @@ from worldsim.cli.envs import IMAGINED, make_env, make_envs
 from worldsim.cli.labelled import deadline, world_view
 from worldsim.cli.output import report, say
 from worldsim.data.corpus import load_corpus
-from worldsim.data.episodes import DatasetInfo
-from worldsim.data.store import FORMAT, StoreWriter
-from worldsim.data.view import View
+from worldsim.data.store import StoreWriter
 from worldsim.grounding.stored import Senses
 from worldsim.imitation.inverse import InverseDynamics, learn_inverse
+from worldsim.imitation.labelling import dataset_info
 from worldsim.model.world import WORDS_FOLDER
 from worldsim.storage import locate
 from worldsim.words.hindsight import chains
@@ -38,7 +36,7 @@ def run(args: Namespace) -> None:
     torch.manual_seed(args.seed)
     how = {name: vars(args)[name] for name in ("world", "steps", "guidance", "device")}
     how["terminate_on_success"] = False
-    with StoreWriter(args.out, _info(view), overwrite=args.overwrite) as writer:
+    with StoreWriter(args.out, dataset_info(view), overwrite=args.overwrite) as writer:
         inverse = InverseDynamics(view, Senses(words.senses.vision))
         with tempfile.TemporaryDirectory() as folder:
             if not (data := args.data):
@@ -54,9 +52,3 @@ def run(args: Namespace) -> None:
                 writer.add(episode)
     text = f"Imagined {args.episodes} episodes. Clone them with: worldsim bc {args.out} --goal"
     report(args, {"dataset": str(args.out), "episodes": args.episodes}, text)
-
-
-def _info(view: View) -> DatasetInfo:
-    shared = ("cameras", "fps", "state_dim", "action_low", "action_high")
-    fields = {name: asdict(view)[name] for name in shared}
-    return DatasetInfo(FORMAT, action_dim=len(view.action_low), **fields)

@@ -41,8 +41,8 @@ def read_labelled(args: Namespace, view: View | None) -> Corpus:
 
 def choose_senses(args: Namespace, corpus: Corpus, goal: bool = False) -> Senses:
     senses = Senses(args.vision or choose_vision(corpus, goal), args.text_encoder, goal=goal)
-    if goal and senses.vision == "poses":
-        raise ValueError("`poses` knows one task only. With --goal, leave out --vision.")
+    if goal and senses.vision in ("poses", "motion"):
+        raise ValueError(f"`{senses.vision}` takes no picture as a task. Leave out --vision.")
     say(f"It sees by {senses.vision}.")
     if not (goal or args.text_encoder) and len({t.instruction for t in corpus.tracks}) > 1:
         say("It will know only the words in these instructions. For others, add --text-encoder.")

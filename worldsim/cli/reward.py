@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from worldsim.cli import video_rewards
 from worldsim.cli.labelled import (
     choose_senses,
     deadline,
@@ -16,6 +17,7 @@ from worldsim.cli.labelled import (
 )
 from worldsim.cli.output import report
 from worldsim.data.corpus import Corpus
+from worldsim.data.view import View
 from worldsim.model.starts import Starts
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.network import PolicyNetwork
@@ -33,14 +35,26 @@ def run(args: Namespace) -> None:
         raise ValueError(f"{world} already has a reward. Pass --overwrite to replace it.")
     check_output(out, args.overwrite, "reward")
     torch.manual_seed(args.seed)
+    if args.show and args.method != "tcn":
+        raise ValueError("--show goes with --method tcn.")
     policy = PolicyNetwork.load(args.policy) if args.policy else None
-    if policy and (args.method == "recorded" or args.vision or args.text_encoder):
+    if policy and (args.method != "steps" or args.vision or args.text_encoder):
         raise ValueError(
             "--policy gives the network. Leave out --method, --vision and the encoder."
         )
     if policy and view:
         policy.check_fits(view)
     view = policy.view if policy else view
+    if args.method in video_rewards.METHODS:
+        updates = video_rewards.fit_video_reward(args, view, out, world)
+    else:
+        updates = _fit_from_labels(args, view, policy, out, world)
+    report(args, {"reward": str(out), "updates": updates}, f"Saved {out} after {updates} updates.")
+
+
+def _fit_from_labels(
+    args: Namespace, view: View | None, policy: PolicyNetwork | None, out: Path, world: Path | None
+) -> int:
     if args.method == "recorded":
         corpus = read_corpus(args, view)
         recorded = recorded_rewards(args.data, corpus)
@@ -52,8 +66,7 @@ def run(args: Namespace) -> None:
     else:
         kind = StepsReward if recorded is None else RecordedReward
         reward = kind(corpus.view, choose_senses(args, corpus))
-    updates = fit_reward(reward, corpus, out, world, deadline(args), args.updates, recorded)
-    report(args, {"reward": str(out), "updates": updates}, f"Saved {out} after {updates} updates.")
+    return fit_reward(reward, corpus, out, world, deadline(args), args.updates, recorded)
 
 
 def fit_reward(

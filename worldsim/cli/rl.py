@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from gymnasium.vector import VectorEnv
 
 from worldsim.cli.envs import REMOTE, make_envs, named_envs
 from worldsim.cli.labelled import deadline, world_view
+from worldsim.cli.newcomer import new_policy
 from worldsim.cli.output import report, say
 from worldsim.cli.served import served
 from worldsim.model.world import REWARD_FOLDER
-from worldsim.policy.policy import load_policy
+from worldsim.policy.policy import Policy, load_policy
 from worldsim.policy.ppo import METHODS, PPO
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.wrapper import Rewarded
@@ -27,7 +29,12 @@ def run(args: Namespace) -> None:
     check_output(args.out, args.overwrite, "policy")
     torch.manual_seed(args.seed)
     torch.set_num_threads(1)  # The policy is small, and idle threads would spin against the server.
-    policy = load_policy(args.policy)
+    if args.policy == "new" and not Path("new", "policy.json").exists():
+        policy = Policy(new_policy(args))
+    elif args.vision or args.size:
+        raise ValueError("--vision and --size are for a `new` policy. Leave them out.")
+    else:
+        policy = load_policy(args.policy)
     reward = load_reward(args.reward, policy.view) if args.reward else None
     if args.world and not reward and not (locate(args.world) / REWARD_FOLDER).exists():
         world_view(args.world)  # What is no world at all gets that message instead.

@@ -16,7 +16,6 @@ from worldsim.grounding.stored import Senses
 from worldsim.model.mixture import of_source
 from worldsim.model.train import DEFAULT_MINUTES, TrainOptions, train_world
 from worldsim.model.world import WORDS_FOLDER, World
-from worldsim.words.teaching import worded
 
 WORDS_SHARE = 0.08  # Of the minutes.
 SKIMMED = 16  # Episodes of each dataset, to learn whether it has instructions.
@@ -60,7 +59,7 @@ def _add_words(args: Namespace, world: World) -> None:
         return
     deadline = time.monotonic() + 60 * world.training.minutes * WORDS_SHARE
     corpus = load_corpus(args.data, world.view, mixed=True)
-    tracks = of_source(corpus, worded(corpus), corpus.main_source)
+    tracks = of_source(corpus, corpus.worded(), corpus.main_source)
     if tracks := [track for track in tracks if track.fingerprint in world.seen]:
         corpus = replace(corpus, tracks=tracks, states=corpus.states[:, : world.view.state_dim])
         fit_words(args.out, corpus, Senses(choose_vision(corpus)), deadline)

@@ -12,14 +12,14 @@ from worldsim.grounding.stored import Senses
 from worldsim.model.world import WORDS_FOLDER, World
 from worldsim.storage import check_output
 from worldsim.words.network import Words
-from worldsim.words.teaching import teach, worded
+from worldsim.words.teaching import teach
 
 
 def run(args: Namespace) -> None:
     folder, view = own_world(args.world), world_view(args.world)
     check_output(folder / WORDS_FOLDER, args.overwrite, "words")
     torch.manual_seed(args.seed)
-    if not worded(corpus := read_labelled(args, view)):
+    if not (corpus := read_labelled(args, view)).worded():
         raise ValueError("No episode here has an instruction and succeeded. Add some that do.")
     updates = fit_words(folder, corpus, choose_senses(args, corpus), deadline(args), args.updates)
     text = f"{args.world} takes words, after {updates} updates. Try: worldsim rollout --say TEXT"

@@ -28,6 +28,7 @@ class Track:
     instruction: str
     success: bool | None
     goal_row: int | None  # Where it first succeeds. An episode with no flag is a demonstration.
+    phase: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class Corpus:
             return bare and (worded or self.sources[track.rows.start] in flagged)
 
         return replace(self, tracks=[track for track in self.tracks if not is_play(track)])
+
+    def worded(self) -> list[Track]:
+        """The tracks that show what their instruction means."""
+        return [t for t in self.tracks if t.instruction and t.goal_row not in (None, t.rows.start)]
 
     def first_rows(self) -> Indices:
         """For each row, the first row of its track."""
@@ -191,7 +196,7 @@ def _tracks(part: Decoded, start: int) -> Iterator[Track]:
         if step is not None:
             goal = rows[min(max(0, -((phase - step) // part.stride)), len(rows) - 1)]
         goal_row = None if episode.success is False else goal
-        yield Track(rows, fingerprint, episode.instruction, episode.success, goal_row)
+        yield Track(rows, fingerprint, episode.instruction, episode.success, goal_row, phase)
 
 
 def _labels(

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from worldsim.data.view import View, canvas_shape
-from worldsim.grounding.language import GIST, TASK_SPLIT, Language
+from worldsim.grounding.language import ANCHORS, GIST, TASK_SPLIT, Language
 from worldsim.grounding.network import Aim, Grounding, Situation
 from worldsim.grounding.parts import PART_FEATURES, PARTS, Parts
 from worldsim.training.scaling import Scaler
@@ -18,6 +19,7 @@ from worldsim.training.scaling import Scaler
 NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
 OTHERS, LAYOUT = 24, 8
 RELATIONS = 5
+RELATED = 5 * RELATIONS  # The first features, which are of the subject, goal and robot alone.
 SURE = 0.85
 BERTH = 0.15  # Times two parts' sizes together, it is a distance at which they pass each other.
 
@@ -38,7 +40,7 @@ class PartsGrounding(Grounding):
         self.states = Scaler(view.state_dim)
         self.others = nn.Sequential(nn.Linear(6, OTHERS), nn.ReLU(), nn.Linear(OTHERS, OTHERS))
         self.layout = nn.Sequential(nn.Linear(PARTS * PART_FEATURES, LAYOUT), nn.Dropout(0.5))
-        self.width = 5 * RELATIONS + 2 + OTHERS + GIST + LAYOUT + view.state_dim
+        self.width = RELATED + 2 + OTHERS + GIST + LAYOUT + view.state_dim
 
     def tokenise(self, texts: Sequence[str]) -> Tensor:
         return self.language.words.tokenise(texts)
@@ -104,6 +106,23 @@ class PartsGrounding(Grounding):
         layout = self.layout(0.3 * (parts * (self.parts.mobility > 0)[:, None]).flatten(1))
         features = [local.flatten(1), towards_edge, others, gist, layout, self.states(states)]
         return Situation(torch.cat(features, 1), Aim(axes, likely, goal))
+
+
+class WordlessGrounding(PartsGrounding):
+    """Its task comes from pictures."""
+
+    def __init__(self, view: View, takes_sides: bool) -> None:
+        super().__init__(view, None, takes_sides)
+        self.language = nn.Identity()  # type: ignore[assignment]
+
+    def read(self, tokens: Tensor) -> Tensor:
+        return tokens[:, 0]
+
+
+def errand(subject: Tensor, goals: Tensor) -> Tensor:
+    """The task of taking the one-hot `subject` to its place in `goals`, as words would give it."""
+    goal = (subject[..., None] * goals).sum(1)
+    return torch.cat([subject, subject, functional.pad(goal, (ANCHORS, GIST))], 1)
 
 
 def swerve(way: Tensor, obstacles: Tensor, gaps: Tensor) -> Tensor:

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsim.data.view import View
-from worldsim.grounding.geometry import NEAR, PartsGrounding, decided, length
-from worldsim.grounding.language import ANCHORS, GIST
+from worldsim.grounding.geometry import NEAR, WordlessGrounding, decided, errand, length
 from worldsim.grounding.lessons import MOVED, Lessons
 from worldsim.grounding.network import Situation
 
@@ -18,21 +17,17 @@ AHEAD = 6  # Steps over which a part's motion is judged.
 PURPOSEFUL = 0.5  # The share of that motion which must bring it nearer to its goal.
 
 
-class GoalGrounding(PartsGrounding):
+class GoalGrounding(WordlessGrounding):
     """It chooses one part at a time, and treats that part's goal as if words had named it."""
 
     task_width, by_goal = 0, True
 
     def __init__(self, view: View) -> None:
-        super().__init__(view, None, takes_sides=True)
-        self.language = nn.Identity()  # type: ignore[assignment]
+        super().__init__(view, takes_sides=True)
         self.chooser = nn.Sequential(nn.Linear(6, 32), nn.SiLU(), nn.Linear(32, 1))
 
     def tokenise(self, texts: Sequence[str]) -> Tensor:
         return torch.zeros(len(texts), 1, 0)
-
-    def read(self, tokens: Tensor) -> Tensor:
-        return tokens[:, 0]
 
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         places, goals = parts[..., :2], first[..., :2]
@@ -43,10 +38,7 @@ class GoalGrounding(PartsGrounding):
         signs = [lengths / 2, (-lengths).exp(), behind, behind * (-lengths[..., 1:]).exp()]
         scores = 3 * self.chooser(torch.cat(signs, 2))[..., 0]
         likely = scores.masked_fill(~self.parts.movable(), -1e4).softmax(1)
-        subject = decided(likely)
-        goal = (subject[..., None] * goals).sum(1)
-        named = torch.cat([subject, subject, functional.pad(goal, (ANCHORS, GIST))], 1)
-        situation = super().relate(named, parts, parts, states)
+        situation = super().relate(errand(decided(likely), goals), parts, parts, states)
         assert situation.aim
         return replace(situation, aim=replace(situation.aim, subject=likely))
 

@@ -110,14 +110,16 @@ class Lessons:
             parts, first = self._parts[picks], self._parts[self.references(picks)]
         else:
             parts = self._see(picks)
-            first = self._see(self.references(picks)) if self._grounding.by_goal else parts
+            refers = self._grounding.by_goal or self._grounding.by_motion
+            first = self._see(self.references(picks)) if refers else parts
         if not isinstance(self._grounding.parts, Eyes):
             parts[..., :2] += jitter * torch.randn_like(parts[..., :2])
         return Percepts(parts, first, self.states[picks], self._tokens[self._sentence[picks]])
 
     def references(self, picks: Tensor) -> Tensor:
         """The frames that these frames' tasks refer to."""
-        return self.first[picks]
+        first = self.first[picks]
+        return first.maximum(picks - 1) if self._grounding.by_motion else first
 
     def relevance(self, situation: Situation, picks: Tensor) -> Tensor:
         """How much each of these frames' actions counts."""

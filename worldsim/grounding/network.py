@@ -12,9 +12,10 @@ from worldsim.grounding.parts import Places
 from worldsim.training.scaling import Scaler
 
 WIDTH = 128
+MOTION_GAIN = 8.0  # Brings a step across the picture to about one.
 
 # Only policies have the last three: a frozen backbone, one with adapters, and a user's module.
-Vision = Literal["parts", "poses", "keypoints", "backbone", "lora", "own"]
+Vision = Literal["parts", "poses", "keypoints", "motion", "backbone", "lora", "own"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Grounding(nn.Module, ABC):
     width: int
     task_width: int
     by_goal = False  # Whether its task is a picture, which then stands in `Percepts.first`.
+    by_motion = False  # Whether the frame before stands there instead.
     pace = 1.0  # A multiple of cloning's learning rate.
 
     def perceive(self, canvases: Tensor, texts: Sequence[str]) -> Tensor:

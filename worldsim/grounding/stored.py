@@ -1,5 +1,7 @@
 """Networks that are stored as a folder of safetensors and JSON."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -7,18 +9,27 @@ from typing import Any, ClassVar, Self
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from worldsim.data.corpus import Corpus, Track
 from worldsim.data.view import View
 from worldsim.grounding.attention import KeypointGrounding
 from worldsim.grounding.backbone import LAYERS
+from worldsim.grounding.following import FollowingGrounding, FollowingLessons
 from worldsim.grounding.geometry import PartsGrounding
-from worldsim.grounding.goals import GoalGrounding
+from worldsim.grounding.goals import GoalGrounding, GoalLessons
 from worldsim.grounding.headings import HeadingsGrounding
+from worldsim.grounding.lessons import Lessons
+from worldsim.grounding.motion import MotionGrounding
 from worldsim.grounding.network import Grounding, Vision
+from worldsim.grounding.shown import ShownGrounding, ShownLessons
 from worldsim.grounding.vlm import load_vlm
 from worldsim.grounding.words import load_encoder
 from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
 
 WEIGHTS = "weights.safetensors"
+LESSONS: dict[type[Grounding], type[Lessons]] = {
+    FollowingGrounding: FollowingLessons,
+    ShownGrounding: ShownLessons,
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class Senses:
     backbone: str | None = None  # Likewise, for a vision-language model.
     layers: int = LAYERS  # How many of the backbone's language layers are used, at most.
     goal: bool = False  # Whether the task is a picture of how things should end.
+    shown: bool = False  # Whether it is what one video showed.
+    ahead: int = 0  # If not zero, there is no task but to reach a picture in so many steps.
 
     def fetch(self) -> None:
         """Load the pretrained parts, whose failure is no damage to a folder that names them."""
@@ -52,6 +65,12 @@ class GroundedModel(nn.Module):
         self.history: list[dict[str, Any]] = []  # What each stage of its training was given.
 
     def _built_in(self) -> Grounding:
+        if self.senses.ahead:
+            return FollowingGrounding(self.view, self.senses.vision, self.senses.ahead)
+        if self.senses.vision == "motion":
+            return MotionGrounding(self.view, self.senses.text_encoder)
+        if self.senses.vision == "parts" and self.senses.shown:
+            return ShownGrounding(self.view, self.takes_sides)
         if self.senses.vision == "parts" and self.senses.goal:
             return GoalGrounding(self.view)
         if self.senses.vision == "parts":
@@ -59,6 +78,13 @@ class GroundedModel(nn.Module):
         if self.senses.vision == "poses":
             return HeadingsGrounding(self.view)
         return KeypointGrounding(self.view, self.senses.text_encoder, self.senses.goal)
+
+    def lessons(
+        self, corpus: Corpus, tracks: Sequence[Track], deadline: float = math.inf
+    ) -> Lessons:
+        """The tracks, each with its task as this model takes it."""
+        kind = GoalLessons if self.senses.goal else Lessons
+        return LESSONS.get(type(self.grounding), kind)(self.grounding, corpus, tracks, deadline)
 
     def layout(self) -> dict[str, Any]:
         """The constructor's further arguments."""

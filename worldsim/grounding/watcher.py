@@ -21,16 +21,20 @@ class Watcher:
         self._first: Tensor | None = None
 
     @torch.no_grad()
-    def see(self, observations: Any, starting: NDArray[np.bool_]) -> Percepts:
-        """`starting` marks the observations that are their episode's first."""
+    def see(
+        self, observations: Any, starting: NDArray[np.bool_], goals: Tensor | None = None
+    ) -> Percepts:
+        """`starting` marks each episode's first. `goals` take the place of the observed ones."""
         canvases, states, instructions = read_batch(observations, self._view, len(starting))
         parts = self._grounding.perceive(canvases, instructions)
         earlier = parts if self._first is None else self._first
-        self._first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
+        first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
+        self._first = parts if self._grounding.by_motion else first
         if self._grounding.by_goal:
-            goals = _canvases(read_goal(observations), self._view, len(starting))
-            self._first = self._grounding.perceive(goals, instructions)
-        return Percepts(parts, self._first, states, self._grounding.tokenise(instructions))
+            if goals is None:
+                goals = _canvases(read_goal(observations), self._view, len(starting))
+            first = self._grounding.perceive(goals, instructions)
+        return Percepts(parts, first, states, self._grounding.tokenise(instructions))
 
 
 def read_batch(observations: Any, view: View, count: int) -> tuple[Tensor, Tensor, list[str]]:

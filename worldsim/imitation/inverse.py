@@ -1,16 +1,18 @@
 """Inverse dynamics: the action between two frames, from the frames round it."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from worldsim.data.corpus import Corpus
+from worldsim.data.corpus import Corpus, Track
 from worldsim.data.view import View
 from worldsim.grounding.lessons import Lessons, learn_to_see
-from worldsim.grounding.network import head
+from worldsim.grounding.network import MOTION_GAIN, head
 from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.training.loop import Losses, Plan, Progress, fit
 from worldsim.training.scaling import Scaler
@@ -19,7 +21,6 @@ from worldsim_client.backend import Floats, Pixels
 WINDOW = torch.arange(-1, 3)  # From the frame that the action leaves. A servo lags its target.
 BATCH = {"parts": 256, "poses": 256, "keypoints": 24}
 UPDATES = 2500
-MOTION_GAIN = 8.0  # Brings a step across the picture to about one.
 
 
 class InverseDynamics(GroundedModel):
@@ -50,7 +51,9 @@ class InverseDynamics(GroundedModel):
         return self.actions.within_range(self.actions.restore(scaled)).numpy()
 
 
-def learn_inverse(model: InverseDynamics, corpus: Corpus, deadline: float) -> Progress:
+def learn_inverse(
+    model: InverseDynamics, corpus: Corpus, deadline: float, updates: int | None = None
+) -> Progress:
     """Train `model` in place on whole episodes, whatever their task or outcome."""
     tracks = [replace(track, goal_row=None) for track in corpus.tracks]
     actions = torch.from_numpy(corpus.actions)
@@ -71,4 +74,22 @@ def learn_inverse(model: InverseDynamics, corpus: Corpus, deadline: float) -> Pr
         wanted = model.actions(actions[picks[:, 0]])
         return {"action": functional.smooth_l1_loss(guess, wanted, beta=0.2)}
 
-    return fit(model, [objective], Plan("Inverse dynamics", deadline - time.monotonic(), UPDATES))
+    return fit(
+        model,
+        [objective],
+        Plan("Inverse dynamics", deadline - time.monotonic(), updates or UPDATES),
+    )
+
+
+def explained(model: InverseDynamics, corpus: Corpus, tracks: Sequence[Track]) -> float | None:
+    """R² on these tracks' actions, as a mean over the action values that vary, if any do."""
+    rows = [slice(track.rows.start, track.rows.stop) for track in tracks if len(track.rows) > 1]
+    if not rows:
+        return None
+    found = np.concatenate([model.label(corpus.frames[r], corpus.states[r]) for r in rows])
+    true = np.concatenate([corpus.actions[r][:-1] for r in rows])
+    known = np.isfinite(true).all(1)
+    found, true = found[known], true[known]
+    if not len(true) or not (varies := true.var(0) > 1e-12).any():
+        return None
+    return float(np.mean(1 - np.square(found - true).mean(0)[varies] / true.var(0)[varies]))

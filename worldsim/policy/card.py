@@ -20,4 +20,8 @@ def policy_card(view: View, history: Sequence[Mapping[str, Any]]) -> str:
 def _said(stage: Mapping[str, Any]) -> str:
     if stage["stage"] == "bc":
         return f"Cloning {stage['episodes']:,} successful episodes"
+    if stage["stage"] == "subgoals":
+        return f"Following its world's plans, as learned from {stage['episodes']:,} episodes"
+    if stage["stage"] == "new":
+        return "Starting from nothing" + " but a reward's vision and words" * stage["taught"]
     return f"{stage['stage'].upper()}, for {stage['steps']:,} steps"

@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
-from worldsim.grounding.goals import GoalLessons
-from worldsim.grounding.lessons import Lessons, learn_to_see
+from worldsim.grounding.lessons import learn_to_see
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 # The more that is learned of a frame, the more it costs.
-BATCH = {"parts": 256, "poses": 256, "keypoints": 64, "own": 64, "backbone": 64, "lora": 16}
+BATCH = {"parts": 256, "poses": 256, "lora": 16}
+OTHER_BATCH = 64
 PASSES = 135  # Over the frames. With many more, a few episodes are learned by heart.
 UPDATES = (500, 4000)  # At least, and at most.
 RATE, WEIGHT_DECAY = 2.5e-3, 0.1
@@ -30,6 +30,7 @@ def clone(
     checkpoint: Checkpoint | None = None,
 ) -> Progress:
     """Train `network` in place, until `deadline` on the monotonic clock at the latest."""
+    network.check_trainable()
     actions = torch.from_numpy(corpus.actions)
     tracks = [t for t in corpus.tracks if t.goal_row is not None and t.goal_row > t.rows.start]
     tracks = [t for t in tracks if actions[t.rows.start].isfinite().sum() > 0]
@@ -41,14 +42,12 @@ def clone(
     usual = int(np.quantile([t.goal_row - t.rows.start for t in tracks if t.goal_row], 0.9))
     episodes = len({track.fingerprint for track in tracks})
     network.history.append({"stage": "bc", "episodes": episodes, "usual_steps": usual})
-    lessons = (GoalLessons if network.senses.goal else Lessons)(
-        network.grounding, corpus, tracks, deadline
-    )
+    lessons = network.lessons(corpus, tracks, deadline)
     recorded = actions[lessons.rows]
     network.widen(recorded[lessons.steps_left > 0])
     network.history[-1]["one_hot"] = _one_hot(recorded[lessons.steps_left > 0])
     targets = network.scale(_chunks(recorded, lessons.steps_left, network))
-    batch = BATCH[network.senses.vision]
+    batch = BATCH.get(network.senses.vision, OTHER_BATCH)
     acted = (lessons.steps_left > 0).nonzero()[:, 0]
     if fresh and network.senses.vision != "parts":
         network.follow_state(lessons.states[acted], targets[acted, 0])

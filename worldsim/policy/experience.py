@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.distributions import Categorical, Normal
 from torch.nn import functional
 
+from worldsim.data.collect import FIRST_SEED
 from worldsim.grounding.network import Percepts, Situation
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.network import PolicyNetwork
-from worldsim.policy.policy import as_taken
-from worldsim.policy.retries import Retries
+from worldsim.policy.policy import as_taken, gumbel
 
 RECENT_EPISODES = 300
 WIDEST = 0.5
@@ -84,6 +83,9 @@ class Options:
     def mean(self, modes: Tensor) -> Tensor:
         return self.means[torch.arange(len(modes)), modes]
 
+    def entropy(self) -> Tensor:
+        return Categorical(logits=self.logits, validate_args=False).entropy().mean()
+
     def log_density(self, modes: Tensor, actions: Tensor, spread: Tensor) -> Tensor:
         density = Normal(self.mean(modes), spread, validate_args=False).log_prob(actions).sum(1)
         choice = functional.cross_entropy(self.logits, modes, reduction="none")
@@ -95,15 +97,10 @@ def exploring_spread(network: PolicyNetwork, exploration: float) -> Tensor:
 
 
 class Explorer:
-    def __init__(
-        self,
-        network: PolicyNetwork,
-        envs: VectorEnv[Any, Any, Any],
-        retries: Retries,
-    ) -> None:
+    def __init__(self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], seed: int) -> None:
         if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
             raise ValueError("RL needs a vector env with next-step autoreset, the default.")
-        self._network, self._envs, self._retries = network, envs, retries
+        self._network, self._envs, self._random = network, envs, np.random.default_rng(seed)
         self.curves = Curves()
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
         self._begin()
@@ -112,26 +109,27 @@ class Explorer:
         network, count = self._network, self._envs.num_envs
         self._watcher = Watcher(network.grounding, network.view)
         self._ended = np.zeros(count, np.bool_)
-        observations = self._reset(~self._ended)
+        # Scoring has the seeds below these, so it never meets them.
+        observations, _ = self._envs.reset(
+            seed=self._random.integers(FIRST_SEED, 2**32, count).tolist()
+        )
         percepts = self._watcher.see(observations, ~self._ended)
         self._modes = torch.zeros(count, dtype=torch.long)
+        self._luck = (
+            gumbel(torch.Size([count, network.modes])) if network.modes > 1 else self._modes
+        )
         planned = percepts if network.chunk > 1 else None
         self._now = Moments(percepts, planned, torch.zeros_like(self._modes))
         self._totals, self._succeeded = np.zeros(count), self._ended.copy()
 
-    def _reset(self, starting: NDArray[np.bool_]) -> Any:
-        seeds: Any = self._retries.seeds(starting)
-        options = None if starting.all() else {"reset_mask": starting.copy()}
-        return self._envs.reset(seed=seeds, options=options)[0]
-
-    def gather(self, steps: int, spread: Tensor) -> Segment:
+    def gather(self, steps: int, spread: Tensor, persistence: float = 0) -> Segment:
         """If the server is lost, so are its episodes: none of them is learned from as if ended."""
         lost_at = None
         while True:
             try:
                 if lost_at:
                     self._begin()
-                return self._gather(steps, spread)
+                return self._gather(steps, spread, persistence)
             except (ConnectionError, TimeoutError):
                 if not lost_at:
                     lost_at = time.monotonic()
@@ -141,13 +139,16 @@ class Explorer:
                 time.sleep(1)
 
     @torch.no_grad()
-    def _gather(self, count: int, spread: Tensor) -> Segment:
+    def _gather(self, count: int, spread: Tensor, persistence: float) -> Segment:
         seen, features, steps = [], [], []
         for _ in range(count):
             seen.append(self._now)
             options = Options.of(self._network, self._now)
             if self._network.modes > 1:
-                drawn = Categorical(logits=options.logits).sample()
+                # Luck that lasts goes further than luck drawn anew, at the same odds.
+                lasts = torch.rand(len(self._luck), 1) < persistence
+                self._luck = self._luck.where(lasts, gumbel(self._luck.shape))
+                drawn = (options.logits + self._luck).argmax(1)
                 self._modes = drawn.where(options.choosing, self._modes)
             means = options.mean(self._modes)
             actions = means + spread * torch.randn_like(means)
@@ -174,16 +175,14 @@ class Explorer:
             as_taken(self._network.command(actions), self._envs.single_action_space)
         )
         restarted, self._ended = self._ended, terminated | truncated
-        if restarted.any():  # Again, since an autoreset does not say which seed it took.
-            observations = self._reset(restarted)
         self._move_on(self._watcher.see(observations, restarted), torch.from_numpy(restarted))
         self._totals = (self._totals + rewards) * ~restarted
         self._succeeded = (
             self._succeeded | np.asarray(infos.get("is_success", False), bool)
         ) & ~restarted
-        self._retries.note(self._ended & ~self._succeeded)
-        fair = self._ended & (self._retries.depths == 0)
-        self._recent.extend(zip(self._succeeded[fair], self._totals[fair], strict=True))
+        self._recent.extend(
+            zip(self._succeeded[self._ended], self._totals[self._ended], strict=True)
+        )
         numbers = rewards, infos.get("uncertainty", np.zeros(len(rewards)))
         flags = map(torch.tensor, (terminated, self._ended, self._succeeded, ~restarted))
         return *(torch.tensor(each, dtype=torch.float32) for each in numbers), *flags

@@ -28,13 +28,19 @@ class PolicyNetwork(GroundedModel):
     takes_sides = True
 
     def __init__(
-        self, view: View, senses: Senses = BUILT_IN, chunk: int = 1, modes: int = 1
+        self,
+        view: View,
+        senses: Senses = BUILT_IN,
+        chunk: int = 1,
+        modes: int = 1,
+        categorical: bool = False,
     ) -> None:
+        """If it is `categorical`, each mode is one discrete action."""
         name, lora = senses.backbone, senses.vision == "lora"
         super().__init__(
             view, senses, BackboneGrounding(view, name, senses.layers, lora) if name else None
         )
-        self.chunk, self.modes = chunk, modes
+        self.chunk, self.modes, self.categorical = chunk, modes, categorical
         action_dim = len(view.action_low)
         self.actor = head(self.grounding.width, modes * chunk * (2 + action_dim))
         # How a motion in the picture, and the robot's own state, turn into this robot's action.
@@ -49,7 +55,7 @@ class PolicyNetwork(GroundedModel):
         self._middle, self._half = (high + low) / 2, ((high - low) / 2).clamp(min=1e-9)
 
     def layout(self) -> dict[str, Any]:
-        return {"chunk": self.chunk, "modes": self.modes}
+        return {"chunk": self.chunk, "modes": self.modes, "categorical": self.categorical}
 
     @classmethod
     def load(cls, name_or_folder: str | Path) -> Self:
@@ -63,8 +69,12 @@ class PolicyNetwork(GroundedModel):
 
     @property
     def chooses(self) -> bool:
-        """Whether it was cloned from one-hot choices, and so gives only those."""
-        return any(stage.get("one_hot") for stage in self.history)
+        """Whether it gives only one-hot choices, as it does once it has cloned those."""
+        return self.categorical or any(stage.get("one_hot") for stage in self.history)
+
+    @property
+    def cloned(self) -> bool:
+        return not self.history or any(stage["stage"] == "bc" for stage in self.history)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -82,14 +92,24 @@ class PolicyNetwork(GroundedModel):
                 "Clone it with `bc --world`."
             )
 
+    def check_trainable(self) -> None:
+        if self.senses.ahead and self.history:
+            raise ValueError(
+                "That policy only follows a world's plans, and cannot be trained further. "
+                "Record its episodes with `collect`, and clone those."
+            )
+
     def patience(self) -> int:
         """The steps that an imagined episode is worth. One that outlasts most is stuck."""
-        usual = [stage["usual_steps"] for stage in self.history if stage["stage"] == "bc"]
+        usual = [stage["usual_steps"] for stage in self.history if "usual_steps" in stage]
         return 2 + int(usual[-1]) if usual else UNCLONED_PATIENCE
 
     def forward(self, situation: Situation) -> tuple[Tensor, Tensor]:
         """Each mode's mean, (n, modes, chunk, action_dim), and its logit, (n, modes)."""
         features, count = situation.features, self.modes * self.chunk
+        if self.categorical and self.choice:
+            actions = (2 * torch.eye(self.modes) - 1)[:, None].expand(len(features), -1, -1, -1)
+            return actions, self.choice(features)
         motion, direct = self.actor(features).unflatten(1, (count, -1)).tensor_split([2], 2)
         if situation.aim:  # The motion, seen from the subject, should do most of the work.
             motion, direct = motion @ situation.aim.axes, 0.3 * direct

@@ -7,10 +7,13 @@ import numpy as np
 import torch
 from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
+from torch import Tensor
 
 from worldsim.data.view import rate_ratio
 from worldsim.grounding.own import Builder
-from worldsim.grounding.watcher import Watcher
+from worldsim.grounding.watcher import Watcher, read_batch
+from worldsim.imitation import captions
+from worldsim.imitation.subgoals import WORLD_FOLDER, Planner, Subgoals
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.own import OwnNetwork, split_name
 from worldsim.policy.stalls import Stalls
@@ -25,8 +28,15 @@ class Policy:
     rate each action lasts several calls: a target is held, and a motion is spread evenly.
     """
 
-    def __init__(self, network: PolicyNetwork, control_fps: float | None = None) -> None:
-        self.network, self.view = network, network.view
+    def __init__(
+        self,
+        network: PolicyNetwork,
+        control_fps: float | None = None,
+        planner: Planner | None = None,
+    ) -> None:
+        """With a `planner`, the network only follows the subgoals that it draws."""
+        self.network, self.view, self.planner = network, network.view, planner
+        self.command: str | None = None  # For the planner, in place of the instruction.
         self.repeats = rate_ratio(
             self.view.fps if control_fps is None else control_fps, self.view.fps
         )
@@ -38,6 +48,7 @@ class Policy:
 
     def reset(self) -> None:
         self._watcher = Watcher(self.network.grounding, self.view)
+        self._subgoals = self.planner and Subgoals(self.planner, self.network.senses.ahead)
         self._ticks, self._stalls = np.zeros(1, np.int64), Stalls(len(self._divisors))
         self._chunks = np.zeros((1, self.network.chunk, len(self._divisors)), np.float32)
 
@@ -50,8 +61,11 @@ class Policy:
         self._ticks = np.where(starting, 0, self._ticks)
         ticks = self._ticks % (self.repeats * self.network.chunk)
         if (due := ticks == 0).any():
-            situation = self.network.grounding(self._watcher.see(observations, starting))
+            goals = self._next_subgoals(observations, starting)
+            situation = self.network.grounding(self._watcher.see(observations, starting, goals))
             chunks, logits = self.network(situation)
+            if self.network.categorical:  # Its likeliest action alone may never start a game.
+                logits = logits + gumbel(logits.shape)
             likeliest = chunks[torch.arange(len(chunks)), logits.argmax(1)]
             if self.unsticks:
                 shake = self._stalls.shake(situation.features, self._ticks, due)
@@ -63,13 +77,29 @@ class Policy:
         self._ticks += 1
         return as_taken(self._chunks[np.arange(len(ticks)), ticks // self.repeats], self._space)
 
+    def watch(self, video: str | Path) -> str:
+        """From now on do what this video does, whatever the instruction. Gives that in words."""
+        if not (self.planner and (folder := self.planner.folder / captions.FOLDER).exists()):
+            raise ValueError(
+                "This policy cannot watch. Make one with `worldsim subgoals --videos`."
+            )
+        self.command = captions.Captions.load(folder).describe(Path(video))[0]
+        return self.command
+
+    def _next_subgoals(self, observations: Any, starting: Any) -> Tensor | None:
+        if not self._subgoals:
+            return None
+        canvases, states, commands = read_batch(observations, self.view, len(starting))
+        commands = [self.command or command for command in commands]
+        return self._subgoals.next(canvases, states, commands, starting)
+
     def for_env(self, env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> "Policy":
         """This policy at the env's rate. An env with other actions is refused."""
         space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
         dim = len(self._divisors)
         kind = "one-hot" if self.network.chooses else "continuous"
-        policy = Policy(self.network, env.metadata.get("render_fps"))
-        policy.unsticks = self.unsticks
+        policy = Policy(self.network, env.metadata.get("render_fps"), self.planner)
+        policy.unsticks, policy.command = self.unsticks, self.command
         if self.network.chooses and isinstance(space, spaces.Discrete) and space.n == dim:
             policy._space = space
             return policy
@@ -87,6 +117,11 @@ class Policy:
                 "Use a policy that was trained for this env."
             )
         return policy
+
+
+def gumbel(shape: torch.Size) -> Tensor:
+    """Added to logits, it makes their largest a fair draw."""
+    return -torch.empty(shape).exponential_().log()
 
 
 def as_taken(actions: Floats, space: spaces.Space[Any] | None) -> Any:
@@ -110,4 +145,6 @@ def load_policy(
     if model is not None and not is_own:
         raise ValueError(f"{folder} is a built-in kind of policy. Name it without a class.")
     network = PolicyNetwork.load(folder) if model is None else OwnNetwork.load_into(model, folder)
-    return Policy(network, control_fps)
+    return Policy(
+        network, control_fps, Planner(folder / WORLD_FOLDER) if network.senses.ahead else None
+    )

@@ -14,7 +14,6 @@ from torch.nn import functional
 from worldsim.grounding.network import head
 from worldsim.policy.experience import Curves, Explorer, Options, Segment, exploring_spread
 from worldsim.policy.network import PolicyNetwork
-from worldsim.policy.retries import Retries
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit, share_done
 
 LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
@@ -42,8 +41,23 @@ class Settings:
     critic_rounds: int = 2  # Rounds in which only the critic learns.
     exploration: float = 2.5  # Times the spread that cloning left.
     trusted: float = 0.99  # The share of the first steps whose uncertainty is fully trusted.
-    retried: float = 0.6  # The most of the episodes that start as a failed one did.
     anchor: float = 0.01  # On the KL divergence from the policy that RL began with.
+    entropy: float = 0.0  # On that of the choice of mode.
+    persistence: float = 0.0  # The chance, at first, that a step draws its mode with the same luck.
+    critic_teaches: bool = False  # Whether the critic's error also trains the features.
+
+    def for_newcomer(self, network: PolicyNetwork) -> "Settings":
+        """A policy that has cloned nothing has nothing to stay near, and far to go."""
+        return replace(
+            self,
+            rate=1e-3,
+            anchor=0,
+            critic_pace=2,
+            language_pace=0 if network.history[0].get("taught") else self.language_pace,
+            entropy=0.01,
+            persistence=0.85 * network.categorical,
+            critic_teaches=network.grounding.by_motion,
+        )
 
     def for_task(self, steps: int) -> "Settings":
         """A longer task needs a longer view, and gives noise more steps in which to add up."""
@@ -103,13 +117,14 @@ class PPO(nn.Module):
         self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], settings: Settings, seed: int
     ) -> None:
         super().__init__()
+        network.check_trainable()
+        settings = settings if network.cloned else settings.for_newcomer(network)
         settings = settings.for_task(network.patience())
         self.network, self.critic = network, head(network.grounding.width, 1)
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)
         self._settings, self._spread = settings, exploring_spread(network, settings.exploration)
-        retries = Retries(envs.num_envs, settings.retried, seed)
-        self._explorer = Explorer(network, envs, retries)
+        self._explorer = Explorer(network, envs, seed)
         self.curves = self._explorer.curves
         self._known: Tensor | None = None
 
@@ -142,8 +157,10 @@ class PPO(nn.Module):
         while True:
             updates = rounds * settings.epochs * settings.minibatches
             done = share_done(plan, updates, time.monotonic() - started)
-            spread = self._spread * max(NARROWEST, 1 - done / NARROW_BY * (1 - NARROWEST))
-            segment, rounds = self._explorer.gather(settings.segment, spread), rounds + 1
+            wide = max(0, 1 - done / NARROW_BY)
+            spread = self._spread * (NARROWEST + wide * (1 - NARROWEST))
+            segment = self._explorer.gather(settings.segment, spread, wide * settings.persistence)
+            rounds += 1
             real = segment.real
             moments, modes = segment.moments[real.flatten()], segment.modes[real]
             actions, old_densities = segment.actions[real], segment.log_densities[real]
@@ -162,8 +179,13 @@ class PPO(nn.Module):
                         "policy": loss * (rounds > settings.critic_rounds),
                         "anchor": settings.anchor * drift.square().sum(1).mean() / 2,
                     }
+                    if settings.entropy:
+                        losses["entropy"] = -settings.entropy * options.entropy()
                     if settings.baseline:
-                        values = self.critic(options.situation.features.detach())[:, 0]
+                        seen = options.situation.features
+                        values = self.critic(seen if settings.critic_teaches else seen.detach())[
+                            :, 0
+                        ]
                         losses["value"] = functional.mse_loss(values, returns[picks])
                     yield losses
 

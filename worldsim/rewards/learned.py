@@ -17,21 +17,23 @@ LANES = 16
 
 
 class LearnedReward(GroundedModel, Reward):
-    """Its memory is the task as read, the first frame as seen, and the last frame's level."""
+    """Its memory is the task as read, the first frame as seen, and `recall` more numbers."""
 
     kind = "reward"
     takes_sides = False
     on_host = False
+    recall = 1
 
     def __init__(self, view: View, senses: Senses) -> None:
         super().__init__(view, senses)
-        self._widths = (self.grounding.task_width, math.prod(self.grounding.parts.shape), 1)
+        grounding = self.grounding
+        self._widths = (grounding.task_width, math.prod(grounding.parts.shape), self.recall)
         self.memory_width = sum(self._widths)
         self._judge: Network = self.judged
 
     @abstractmethod
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
-        """Rewards, successes, and this frame's level, which is the next frame's `before`."""
+        """Rewards, successes, and the next frame's `before`, (n, recall). That begins as zeros."""
 
     def serve_on(self, device: torch.device) -> None:
         # Reading stays in torch, whose small layers round by batch size. float64 hides that.
@@ -44,7 +46,8 @@ class LearnedReward(GroundedModel, Reward):
     ) -> Tensor:
         grounding = self.grounding
         tasks = grounding.read(grounding.tokenise(instructions).to(frames.device)).float()
-        memories = [tasks, grounding.parts(first).flatten(1), tasks.new_zeros(len(tasks), 1)]
+        nothing = tasks.new_zeros(len(tasks), self.recall)
+        memories = [tasks, grounding.parts(first).flatten(1), nothing]
         return self.step(torch.cat(memories, 1), frames, states)[2]
 
     @torch.no_grad()
@@ -62,9 +65,11 @@ class LearnedReward(GroundedModel, Reward):
         rows = torch.arange((count + LANES - 1) // LANES * LANES, device=memories.device) % count
         tasks, first, before = memories[rows].split(self._widths, 1)
         at_first = first.reshape(-1, *grounding.parts.shape)
-        situation = grounding.relate(tasks, grounding.parts(frames)[rows], at_first, states[rows])
-        rewards, success, level = self.pay(before[:, 0], situation)
-        memories = torch.cat([tasks, first, level[:, None]], 1)
+        parts, states = grounding.parts(frames)[rows], states[rows, : self.view.state_dim]
+        situation = grounding.relate(tasks, parts, at_first, states)
+        rewards, success, recalled = self.pay(before, situation)
+        first = parts.flatten(1) if grounding.by_motion else first
+        memories = torch.cat([tasks, first, recalled], 1)
         return rewards[:count], success[:count], memories[:count]
 
 

@@ -22,7 +22,12 @@ from worldsim.training.scaling import Scaler
 from worldsim_client.backend import Floats
 
 UPDATES = 6000
-STEPS = {"parts": 256, "poses": 256, "keypoints": 36}  # In a batch. Each is two frames.
+STEPS = {
+    "parts": 256,
+    "poses": 256,
+    "keypoints": 36,
+    "motion": 64,
+}  # In a batch. Each is two frames.
 LEVEL_SCALE = 4.0  # A level adds up the rewards of many steps.
 
 
@@ -46,8 +51,8 @@ class RecordedReward(LearnedReward):
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
         worth, level, logit = self(situation)
         # RL would seek out the frames where it promises more than was ever recorded.
-        rewards = self.rewards.within_range(self.rewards.restore(worth + level - before))
-        return rewards.float(), (logit > 0) & self.flagged, level.float()
+        rewards = self.rewards.within_range(self.rewards.restore(worth + level - before[:, 0]))
+        return rewards.float(), (logit > 0) & self.flagged, level.float()[:, None]
 
 
 def recorded_rewards(paths: Sequence[Path], corpus: Corpus) -> Floats:

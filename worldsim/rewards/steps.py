@@ -22,7 +22,7 @@ SUCCESS_REWARD = 0.25  # More would drown the steps' signal in the luck of when 
 STEP_SCALE = 10.0
 UPDATES = 9000
 # Keypoints are learned too, at far more cost a frame.
-BATCH = {"parts": 576, "poses": 576, "keypoints": 72}
+BATCH = {"parts": 576, "poses": 576, "keypoints": 72, "motion": 144}
 STEADINESS = 0.02
 FAILURE_STEPS = 30  # Added to what a failure had left, so that a mistake beyond repair costs dear.
 GRADE_WORTH = 0.8  # As a share of the steps that a success usually takes.
@@ -44,7 +44,8 @@ class StepsReward(LearnedReward):
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
         steps, logit = self(situation)
         steps, success = (steps - self.head_start(situation)).float(), logit > 0
-        return STEP_REWARD * (before - steps) + SUCCESS_REWARD * success, success, steps
+        rewards = STEP_REWARD * (before[:, 0] - steps) + SUCCESS_REWARD * success
+        return rewards, success, steps[:, None]
 
     def head_start(self, situation: Situation) -> Tensor | float:
         """Steps taken off the count."""

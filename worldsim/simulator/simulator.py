@@ -258,7 +258,7 @@ def load_simulator(
 def _try_out(reward: Reward, world: World) -> None:
     """Refuse a reward that does not suit the world now, rather than at some client's first step."""
     ours, theirs = ((list(v.cameras.items()), v.state_dim) for v in (world.view, reward.view))
-    if ours != theirs:
+    if theirs not in (ours, (ours[0], 0)):
         raise ValueError(
             f"The reward takes cameras and state values {theirs}, but the world gives {ours}. "
             "Learn it with `worldsim reward DATA --world WORLD`."

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from worldsim.data.corpus import Corpus, Track
+from worldsim.data.corpus import Corpus
 from worldsim.grounding.lessons import Lessons, learn_to_see
 from worldsim.model.context import Context, stacked
 from worldsim.model.dynamics import Dynamics
@@ -31,12 +31,6 @@ EXAMPLES = 512
 Scorer = Callable[[Tensor, Context, Tensor], Losses]  # Of transitions, their pasts and controls.
 
 
-def worded(corpus: Corpus) -> list[Track]:
-    """The tracks that show what their instruction means."""
-    done = (track for track in corpus.tracks if track.goal_row not in (None, track.rows.start))
-    return [track for track in done if track.instruction]
-
-
 def teach(
     words: Words,
     sampler: WorldSampler,
@@ -46,7 +40,7 @@ def teach(
     checkpoint: Checkpoint | None = None,
 ) -> Progress:
     """Train `words` in place, until `deadline` on the monotonic clock at the latest."""
-    tracks, model = worded(corpus), sampler.dynamics.cpu().eval().requires_grad_(False)
+    tracks, model = corpus.worded(), sampler.dynamics.cpu().eval().requires_grad_(False)
     learn_to_see(words.grounding, corpus, (deadline - time.monotonic()) / 3)
     lessons = Lessons(words.grounding, corpus, tracks)
     examples = list(dict.fromkeys(track.instruction for track in tracks))[:EXAMPLES]

@@ -5,9 +5,11 @@ from importlib.metadata import version
 
 from worldsim.cli.arguments import (
     cloning,
+    imitating,
     improving,
     integrations,
     judging,
+    planning,
     playing,
     serving,
     worlds,
@@ -21,7 +23,8 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser("worldsim", description="A learned simulator for robot learning.")
     parser.add_argument("--version", action="version", version=version("worldsim"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (worlds, serving, playing, cloning, improving, judging, integrations):
+    learning = (cloning, improving, imitating, planning)
+    for group in (worlds, serving, playing, *learning, judging, integrations):
         for name, define in vars(group).items():
             if name.startswith(PREFIX):
                 command, summary = name.removeprefix(PREFIX).replace("_", "-"), define.__doc__

@@ -82,7 +82,9 @@ def add_view(parser: ArgumentParser) -> None:
 
 def add_senses(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--vision", choices=("parts", "poses", "keypoints"), help="default: chosen from the frames"
+        "--vision",
+        choices=("parts", "poses", "keypoints", "motion"),
+        help="default: chosen from the frames",
     )
     parser.add_argument(
         "--text-encoder",

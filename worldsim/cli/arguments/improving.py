@@ -32,12 +32,16 @@ def define_demo(parser: ArgumentParser) -> None:
 
 def define_rl(parser: ArgumentParser) -> None:
     """fine-tune a policy by reinforcement learning"""
-    parser.add_argument("policy", metavar="POLICY")
+    parser.add_argument("policy", metavar="POLICY", help="or `new`, to start from nothing")
     add_where(parser, true_env=True)
     add_output(parser, "POLICY")
     add_budget(parser, 3.0)
     parser.add_argument("--method", choices=METHODS, default="ppo", help="default: ppo")
     add_other_reward(parser, "env")
+    parser.add_argument(
+        "--vision", choices=("parts", "motion"), help="of a new policy (default: the reward's)"
+    )
+    parser.add_argument("--size", type=COUNT, help="the longer side of a new policy's frames")
     add_seed(parser)
     add_json(parser)
 

@@ -73,7 +73,7 @@ def define_train(parser: ArgumentParser) -> None:
 
 
 def define_reward(parser: ArgumentParser) -> None:
-    """learn a reward from successes and failures, or from recorded rewards"""
+    """learn a reward from successes and failures, from recorded rewards, or from video"""
     add_training(parser, minutes=3.0)
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--world", help="give this world the reward")
@@ -81,9 +81,13 @@ def define_reward(parser: ArgumentParser) -> None:
     add_overwrite(parser)
     parser.add_argument(
         "--method",
-        choices=("steps", "recorded"),
+        choices=("steps", "recorded", "stg", "tcn"),
         default="steps",
-        help="predict the steps to success (default), or the data's own rewards",
+        help="predict the steps to success (default) or the data's own rewards; or, from video "
+        "alone, pay for changing as the videos do (stg) or for looking like one of them (tcn)",
+    )
+    parser.add_argument(
+        "--show", metavar="VIDEO", type=Path, help="for tcn to imitate (default: the first of DATA)"
     )
     parser.add_argument("--policy", help="count the steps with a frozen copy of this policy")
     add_senses(parser)

@@ -1,0 +1,131 @@
+"""A time-contrastive reward (Sermanet et al. 2018): for looking as one video does, step by step."""
+
+import time
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldsim.data.corpus import Corpus
+from worldsim.data.view import View
+from worldsim.grounding.attention import KeypointGrounding
+from worldsim.grounding.geometry import RELATED
+from worldsim.grounding.network import Situation, head
+from worldsim.grounding.shown import ShownGrounding
+from worldsim.grounding.stored import Senses
+from worldsim.rewards.watching import VideoReward, watch
+from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
+from worldsim.training.scaling import Scaler
+
+EMBEDDING, MARGIN = 32, 0.2
+TRIPLETS = {"parts": 128, "poses": 128, "keypoints": 24, "motion": 64}  # In a batch.
+UPDATES = 1500
+NEAR = 0.1  # With one camera, a frame within this share of the video is a positive.
+SQUARED, ROOT, SMOOTHING = 0.02, 0.05, 1e-3  # The reward's two terms.
+
+
+class TimeContrastive(VideoReward):
+    """It recalls how many steps have passed. After the video's end, its last frame holds."""
+
+    method = "tcn"
+    demonstration: Tensor  # (frames, EMBEDDING)
+
+    def __init__(self, view: View, senses: Senses, frames: int, joints: int) -> None:
+        """`frames` is the demonstration's length, and `joints` that of the state to mimic."""
+        super().__init__(view, senses)
+        grounding = self.grounding
+        self._layout = {"frames": frames, "joints": joints}
+        self._views, self._width = 1, grounding.width
+        if isinstance(grounding, KeypointGrounding):  # Its features begin with each camera's own.
+            self._views = len(view.cameras)
+            self._width = 2 * grounding.parts.shape[0] // self._views
+        elif isinstance(grounding, ShownGrounding):  # The rest of the scene differs in each start.
+            self._width = RELATED
+        self.encoders = nn.ModuleList(head(self._width, EMBEDDING) for _ in range(self._views))
+        self.joints = Scaler(joints)
+        self.pose = head(EMBEDDING, joints) if joints else None
+        self.register_buffer("demonstration", torch.zeros(frames, EMBEDDING))
+
+    def layout(self) -> dict[str, Any]:
+        return dict(self._layout)
+
+    def by_view(self, situation: Situation) -> Tensor:
+        """(n, views, EMBEDDING), each from one camera alone."""
+        seen = situation.features[:, : self._views * self._width].chunk(self._views, 1)
+        views = [encoder(each) for encoder, each in zip(self.encoders, seen, strict=True)]
+        return functional.normalize(torch.stack(views, 1), dim=2)
+
+    def embed(self, situation: Situation) -> Tensor:
+        return self.by_view(situation).mean(1)
+
+    @torch.no_grad()
+    def follow(self, canvases: Tensor) -> None:
+        """Take this video, of `frames` frames, as the one to imitate."""
+        if isinstance(grounding := self.grounding, ShownGrounding):
+            ends = grounding.parts(canvases[[0, -1]])
+            grounding.task.copy_(grounding.task_between(*ends.split(1))[0])
+        self.demonstration.copy_(self.embed_video(canvases))
+
+    @torch.no_grad()
+    def mimic(self, canvases: Tensor) -> Tensor:
+        """The robot's own state, in which it would look like each of these frames."""
+        if self.pose is None:
+            raise ValueError("This reward's videos had no robot state. Learn it from some that do.")
+        return self.joints.within_range(self.joints.restore(self.pose(self.embed_video(canvases))))
+
+    def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
+        wanted = self.demonstration[before[:, 0].long().clamp(max=self._layout["frames"] - 1)]
+        squared = (self.embed(situation).float() - wanted).square().sum(1)
+        rewards = -SQUARED * squared - ROOT * (SMOOTHING + squared).sqrt()
+        return rewards, rewards > 0, before + 1
+
+
+def learn_time_contrastive(
+    reward: TimeContrastive,
+    corpus: Corpus,
+    demonstration: Tensor,
+    deadline: float,
+    updates: int | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Progress:
+    """Train `reward` in place, until `deadline` on the monotonic clock at the latest."""
+    lessons = watch(reward, corpus, deadline, shortest=6)
+    states, count = torch.from_numpy(corpus.states)[lessons.rows], TRIPLETS[reward.senses.vision]
+    reward.joints.fit(states)
+    several = len(reward.encoders) > 1
+
+    def objective() -> Losses:
+        anchors = torch.randint(len(states), (count,))
+        first, last = lessons.first[anchors], lessons.last[anchors]
+        length = last - first + 1
+        near = (NEAR * length).clamp(min=1).long()
+        shifts = (torch.rand(count) * (2 * near + 1)).long() - near
+        positives = anchors if several else (anchors + shifts).clamp(first, last)
+        # From the same video, so that its background is no help, and well clear of the positives.
+        beyond = 2 * near + (torch.rand(count) * (length - 4 * near + 1)).long()
+        negatives = first + (anchors - first + beyond) % length
+        picks = torch.cat([anchors, positives, negatives])
+        views = reward.by_view(reward.grounding(lessons.percepts(picks, jitter=0.003)))
+        anchor, positive, negative = views.chunk(3)
+        # Another camera gives the positive, and the anchor's own the negative.
+        close = (anchor - positive.roll(1, 1)).square().sum(2)
+        far = (anchor - negative).square().sum(2)
+        # Far apart in time is further apart here, or the reward would be flat away from the video.
+        margins = MARGIN * (1 + 8 * (negatives - anchors).abs() / length)
+        losses = {"triplet": (close - far + margins[:, None]).relu().mean()}
+        if reward.pose:
+            guess = reward.pose(anchor.mean(1).detach())
+            losses["pose"] = functional.mse_loss(guess, reward.joints(states[anchors]))
+        return losses
+
+    def save(progress: Progress) -> None:
+        reward.eval().follow(demonstration)
+        if checkpoint:
+            checkpoint(progress)
+        reward.train(progress.done < 1)
+
+    plan = Plan("Time contrast", deadline - time.monotonic(), updates or UPDATES, 2e-3, 0.1)
+    progress = fit(reward, [objective], plan, save)
+    reward.follow(demonstration)
+    return progress
