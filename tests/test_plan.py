@@ -36,7 +36,7 @@ PATCH = TABLE / PATCHES
 @pytest.fixture(scope="module")
 def planner():
     with closing(make_envs(IMAGINED, SAMPLES, ENDLESS)) as envs:
-        # With this seed, the tracker's first attempt misses the green star.
+        # With this seed, a part that had only to redraw the frames would miss the green star.
         yield Planner(envs, Features(FEATURES), "pixels", seed=5)
 
 

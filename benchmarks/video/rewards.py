@@ -23,7 +23,7 @@ from worldsim.storage import locate
 from worldsim.tabletop import FAMILIES
 
 TASK, VIDEOS = "block_to_block", 500
-UPDATES = 600  # Of PPO: about 60,000 imagined steps.
+UPDATES = 750  # Of PPO: about 75,000 imagined steps.
 SHOWN_SEED = 5
 HEADER = ["Reward", "Success (95% interval)"]
 

@@ -109,6 +109,8 @@ class Parts(Places):
         self.background.copy_(cells[:128].median(0).values)
         colours = _distinct_colours(cells[:128], self.background)
         self.spare[1 + len(colours) :] = -1e4
+        owners = torch.arange(cells.shape[1]) % len(colours)
+        swatch = colours[owners].T[None]
         colours = functional.pad(colours, (0, 0, 0, PARTS - len(colours)))
 
         def objective() -> Losses:
@@ -119,6 +121,9 @@ class Parts(Places):
             return {
                 "redraw": 10 * (drawn - clean).square().sum(2).mean(),
                 "scatter": (mass * (xx + yy + 1e-3).sqrt()).sum(1).mean() / len(self.basis),
+                # Without this, a part that loses its colour early never wins it back.
+                "own": 0.02
+                * functional.nll_loss((self._shares(swatch)[:, 1:] + 1e-30).log(), owners[None]),
             }
 
         fit(self, [objective], Plan("Vision", seconds, UPDATES, rate=0.06, weight_decay=0))

@@ -3,8 +3,7 @@
 There is one of each in a process, outside any policy's modules, so it is neither stored nor copied.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from threading import Lock
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worldsim.grounding.pretrained import frozen_model, loading
 from worldsim.grounding.words import KEPT_SENTENCES
 
 FAMILIES = ("idefics3", "smolvlm")  # The `model_type` of SmolVLM and of SmolVLM2.
@@ -103,48 +103,13 @@ def word_states(vlm: VLM, text: str) -> Tensor:
 @cache
 def load_vlm(name: str, layers: int) -> VLM:
     """With at most `layers` of its language model."""
-    try:
-        from transformers import AutoConfig, AutoModel, AutoTokenizer
-    except ImportError as error:
-        raise ValueError(
-            f"The backbone {name} needs transformers. Install worldsim[vla]."
-        ) from error
-    with _loading(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if config.model_type not in FAMILIES:
-            raise ValueError(f"it is a {config.model_type} model")
-        if getattr(config, "quantization_config", None):  # A quantiser can fetch kernels.
-            raise ValueError("it is quantised")
+
+    def shorten(config: Any) -> None:
         config.text_config.num_hidden_layers = min(layers, config.text_config.num_hidden_layers)
-        model, found = AutoModel.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            attn_implementation="sdpa",  # Left open, the model could name a kernel to fetch.
-            trust_remote_code=False,
-            use_safetensors=True,
-            output_loading_info=True,
-        )
-        if found["missing_keys"]:
-            raise ValueError(f"it has no weights for {min(found['missing_keys'])}")
+
+    with loading("backbone", name, "SmolVLM or Idefics3"):
+        from transformers import AutoTokenizer
+
+        model = frozen_model(name, FAMILIES, shorten)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    return VLM(model.requires_grad_(False).eval(), tokenizer)
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # It would list each weight of the layers that were cut.
-    try:
-        with torch.random.fork_rng(devices=[]):  # A seed must not depend on what is loaded already.
-            yield
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise ValueError(
-            f"Cannot load the backbone {name}: {cause}. Name a SmolVLM or Idefics3 model, on the "
-            "hub or in a folder, with safetensors weights and no code of its own."
-        ) from error
-    finally:
-        logging.set_verbosity(verbosity)
+    return VLM(model, tokenizer)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from worldsim.grounding.pretrained import frozen_model, loading
 from worldsim_client.backend import Pixels
 
 PATCHES = 24  # Along a picture's longer side.
@@ -22,33 +23,8 @@ class Features:
     """A frozen DINOv2, from the hub or a folder."""
 
     def __init__(self, name: str) -> None:
-        try:
-            from transformers import AutoConfig, AutoModel
-        except ImportError as error:
-            raise ValueError("Matching needs transformers. Install worldsim[vla].") from error
-        try:
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-            if not config.model_type.startswith("dinov2"):
-                raise ValueError(f"it is a {config.model_type} model")
-            if getattr(config, "quantization_config", None):  # A quantiser can fetch kernels.
-                raise ValueError("it is quantised")
-            self._model, found = AutoModel.from_pretrained(
-                name,
-                config=config,
-                dtype=torch.float32,
-                attn_implementation="sdpa",  # Left open, the model could name a kernel to fetch.
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-            )
-            if found["missing_keys"]:
-                raise ValueError(f"it has no weights for {min(found['missing_keys'])}")
-        except Exception as error:  # The hub's errors and the loader's share no base.
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise ValueError(
-                f"Cannot load the features {name}: {cause}. Name a DINOv2 model, on the hub or in "
-                "a folder, with safetensors weights."
-            ) from error
+        with loading("feature model", name, "DINOv2"):
+            self._model = frozen_model(name, ("dinov2", "dinov2_with_registers"))
 
     @torch.no_grad()
     def __call__(self, picture: Pixels) -> Tensor:

@@ -12,7 +12,6 @@ from worldsim_client.backend import Floats, Pixels
 from worldsim_client.spaces import pixel_keys
 
 STARTS, PLAY_STEPS = 128, 3
-ATTEMPTS = 3  # From some first weights, a part never comes to see its colour.
 LONGEST_LESSON = 600.0  # Seconds. So long that the count of updates ends it, as a seed requires.
 
 
@@ -21,9 +20,6 @@ class Tracker(Parts):
         """(PARTS, rows, columns): each part's share of each cell."""
         shares = self._shares(self._cells(torch.tensor(frame)[None]))[0, 1:]
         return (shares * (shares > FAINT)).unflatten(1, self.grid)
-
-    def sees_every_colour(self) -> bool:
-        return bool((self.mobility[self.spare[1:] == 0] > 0).all())
 
 
 def film(envs: Any, actions: Floats, camera: str) -> Tensor:
@@ -51,9 +47,6 @@ def _learned(frames: Tensor, seed: int) -> Tracker:
     rows = torch.arange(len(frames)).view(-1, PLAY_STEPS)[:, :-1].flatten()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        for _ in range(ATTEMPTS):
-            tracker = Tracker(*frames.shape[1:3])
-            tracker.learn(frames, rows, LONGEST_LESSON)
-            if tracker.sees_every_colour():
-                break
+        tracker = Tracker(*frames.shape[1:3])
+        tracker.learn(frames, rows, LONGEST_LESSON)
     return tracker

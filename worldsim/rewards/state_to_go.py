@@ -27,7 +27,9 @@ class StateToGo(VideoReward):
     """It recalls the last few embeddings, and whether the episode has begun."""
 
     method, recall = "stg", CONTEXT * EMBEDDING + 1
-    usual_gap: Tensor  # The size of the critic's verdict on the videos' steps, against those reversed.
+    usual_gap: (
+        Tensor  # How far the critic puts the videos' steps above those reversed.
+    )
 
     def __init__(
         self, view: View, senses: Senses, critic: float = 0.3, progression: float = 1.0

@@ -10,7 +10,7 @@ from torch.nn import functional
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
 from worldsim.grounding.attention import KeypointGrounding
-from worldsim.grounding.geometry import RELATED
+from worldsim.grounding.geometry import RELATED, length
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.shown import ShownGrounding
 from worldsim.grounding.stored import Senses
@@ -18,17 +18,17 @@ from worldsim.rewards.watching import VideoReward, watch
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 from worldsim.training.scaling import Scaler
 
-EMBEDDING, MARGIN = 32, 0.2
+EMBEDDING = 32
+MARGIN = 1.0  # For frames a whole video apart.
 TRIPLETS = {"parts": 128, "poses": 128, "keypoints": 24, "motion": 64}  # In a batch.
 UPDATES = 1500
-NEAR = 0.1  # With one camera, a frame within this share of the video is a positive.
-SQUARED, ROOT, SMOOTHING = 0.02, 0.05, 1e-3  # The reward's two terms.
+SQUARED, ROOT, NEARING = 0.005, 0.02, 2.0  # The reward's terms, in lengths of the video's path.
 
 
 class TimeContrastive(VideoReward):
-    """It recalls how many steps have passed. After the video's end, its last frame holds."""
+    """It recalls how many steps have passed, and how far it was from the video's last frame."""
 
-    method = "tcn"
+    method, recall = "tcn", 2
     demonstration: Tensor  # (frames, EMBEDDING)
 
     def __init__(self, view: View, senses: Senses, frames: int, joints: int) -> None:
@@ -54,7 +54,7 @@ class TimeContrastive(VideoReward):
         """(n, views, EMBEDDING), each from one camera alone."""
         seen = situation.features[:, : self._views * self._width].chunk(self._views, 1)
         views = [encoder(each) for encoder, each in zip(self.encoders, seen, strict=True)]
-        return functional.normalize(torch.stack(views, 1), dim=2)
+        return torch.stack(views, 1)  # On a sphere, all that is far would be equally far.
 
     def embed(self, situation: Situation) -> Tensor:
         return self.by_view(situation).mean(1)
@@ -75,10 +75,14 @@ class TimeContrastive(VideoReward):
         return self.joints.within_range(self.joints.restore(self.pose(self.embed_video(canvases))))
 
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
-        wanted = self.demonstration[before[:, 0].long().clamp(max=self._layout["frames"] - 1)]
-        squared = (self.embed(situation).float() - wanted).square().sum(1)
-        rewards = -SQUARED * squared - ROOT * (SMOOTHING + squared).sqrt()
-        return rewards, rewards > 0, before + 1
+        steps, was = before.unbind(1)
+        video, now = self.demonstration, self.embed(situation).float()
+        gaps = length(now[:, None] - video)[..., 0] / length(video - video[-1]).max()
+        # Another start may be nearer to the end, so to be ahead of the video is no fault.
+        passed = torch.arange(len(video), device=video.device) < steps[:, None]
+        gap = gaps[:, -1:].where(passed, gaps).amin(1)
+        rewards = NEARING * (was - gaps[:, -1]) - SQUARED * gap.square() - ROOT * gap
+        return rewards, torch.zeros_like(rewards) > 0, torch.stack([steps + 1, gaps[:, -1]], 1)
 
 
 def learn_time_contrastive(
@@ -94,25 +98,24 @@ def learn_time_contrastive(
     states, count = torch.from_numpy(corpus.states)[lessons.rows], TRIPLETS[reward.senses.vision]
     reward.joints.fit(states)
     several = len(reward.encoders) > 1
+    usual_length = (lessons.last - lessons.first).float().median()
 
     def objective() -> Losses:
         anchors = torch.randint(len(states), (count,))
         first, last = lessons.first[anchors], lessons.last[anchors]
-        length = last - first + 1
-        near = (NEAR * length).clamp(min=1).long()
-        shifts = (torch.rand(count) * (2 * near + 1)).long() - near
-        positives = anchors if several else (anchors + shifts).clamp(first, last)
-        # From the same video, so that its background is no help, and well clear of the positives.
-        beyond = 2 * near + (torch.rand(count) * (length - 4 * near + 1)).long()
-        negatives = first + (anchors - first + beyond) % length
+        # From the same video, so that its background is no help.
+        negatives = first + (torch.rand(count) * (last - first + 1)).long()
+        # A positive is anywhere on the way there. If it were always near, all that is not near
+        # would be equally far, and the reward flat.
+        share = torch.rand(count) * (not several or torch.rand(count) < 0.5)
+        positives = anchors + (share * (negatives - anchors)).long()
         picks = torch.cat([anchors, positives, negatives])
         views = reward.by_view(reward.grounding(lessons.percepts(picks, jitter=0.003)))
         anchor, positive, negative = views.chunk(3)
         # Another camera gives the positive, and the anchor's own the negative.
-        close = (anchor - positive.roll(1, 1)).square().sum(2)
-        far = (anchor - negative).square().sum(2)
-        # Far apart in time is further apart here, or the reward would be flat away from the video.
-        margins = MARGIN * (1 + 8 * (negatives - anchors).abs() / length)
+        close = length(anchor - positive.roll(1, 1))[..., 0]
+        far = length(anchor - negative)[..., 0]
+        margins = MARGIN * (negatives - positives).abs() / usual_length
         losses = {"triplet": (close - far + margins[:, None]).relu().mean()}
         if reward.pose:
             guess = reward.pose(anchor.mean(1).detach())
