@@ -20,7 +20,7 @@ from benchmarks.video.common import (
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.collect import collect
 from worldsim.imitation import captions
-from worldsim.imitation.subgoals import Planner
+from worldsim.imitation.subgoals import Sketcher
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.tabletop import OracleActor
 from worldsim.tabletop.shapes import BLOCKS, TABLE
@@ -54,7 +54,7 @@ class OtherBody(gymnasium.ObservationWrapper):
 class Shuffled:
     """Gives each episode a plan that was drawn for another, at random."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Sketcher) -> None:
         self._planner, self._random, self._drawn = planner, np.random.default_rng(0), []
 
     def draw(self, *request: Any) -> list[Any]:

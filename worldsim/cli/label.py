@@ -12,7 +12,7 @@ from worldsim.data.formats import open_dataset
 from worldsim.data.store import StoreWriter
 from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.stored import Senses
-from worldsim.imitation.inverse import InverseDynamics, explained, learn_inverse
+from worldsim.imitation.inverse import InverseDynamics, check_actions, explained, learn_inverse
 from worldsim.imitation.labelling import dataset_info, labelled
 from worldsim.rewards.watching import blind, load_videos
 
@@ -24,6 +24,7 @@ def run(args: Namespace) -> None:
     if any(args.out.resolve() == path.resolve() for path in (args.videos, *args.data)):
         raise ValueError(f"{args.out} is also an input. Choose another --out.")
     corpus = read_corpus(args, None)
+    check_actions(corpus)
     if not open_dataset(args.videos).info.state_dim:
         corpus = blind(corpus)
     videos = load_videos([args.videos], corpus.view)

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from worldsim.data.corpus import Corpus, Track, window_rows
 from worldsim.data.view import split_canvas
 from worldsim.grounding.geometry import NEAR
+from worldsim.grounding.motion import Greys
 from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation, Vision
 from worldsim.grounding.parts import Parts, Places, is_flat
 from worldsim.grounding.poses import Poses
@@ -41,6 +42,8 @@ def learn_to_see(grounding: Grounding, corpus: Corpus, seconds: float) -> None:
     if isinstance(grounding.parts, Parts):
         rows = torch.from_numpy(window_rows(corpus.tracks))
         grounding.parts.learn(torch.from_numpy(corpus.frames), rows, seconds)
+    elif isinstance(grounding.parts, Greys):
+        grounding.parts.learn(torch.from_numpy(corpus.frames))
     elif isinstance(poses := grounding.parts, Poses) and not (
         _one_task(corpus) and poses.find(corpus)
     ):

@@ -43,13 +43,14 @@ class Captions(GroundedModel):
     def describe(self, videos: Path) -> list[str]:
         """For each episode, the likeliest of the commands that it learned from."""
         corpus, commands = load_videos([videos], self.view), self.history[-1]["commands"]
-        tokens, found = self.grounding.tokenise(commands), {}
-        for track in corpus.tracks:
+        tokens = self.grounding.tokenise(commands)
+        found = []
+        for track in (track for track in corpus.tracks if not track.phase):
             ends = torch.from_numpy(corpus.frames[[track.rows[-1], track.rows[0]]])
             last, first = self.grounding.parts(ends)[:, None].expand(-1, len(commands), -1, -1)
             scores = self(Percepts(last, first, torch.zeros(len(commands), 0), tokens))
-            found.setdefault(track.fingerprint, commands[scores.argmax()])
-        return list(found.values())
+            found.append(commands[scores.argmax()])
+        return found
 
 
 def learn_captions(

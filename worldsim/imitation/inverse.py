@@ -51,17 +51,20 @@ class InverseDynamics(GroundedModel):
         return self.actions.within_range(self.actions.restore(scaled)).numpy()
 
 
+def check_actions(corpus: Corpus) -> None:
+    if not np.isfinite(corpus.actions).any():
+        raise ValueError("These episodes have no actions to learn from. Name some that have.")
+
+
 def learn_inverse(
     model: InverseDynamics, corpus: Corpus, deadline: float, updates: int | None = None
 ) -> Progress:
     """Train `model` in place on whole episodes, whatever their task or outcome."""
     tracks = [replace(track, goal_row=None) for track in corpus.tracks]
-    actions = torch.from_numpy(corpus.actions)
-    if not actions.isfinite().any():
-        raise ValueError("These episodes have no actions to learn from. Name some that have.")
+    check_actions(corpus)
     learn_to_see(model.grounding, corpus, (deadline - time.monotonic()) / 3)
     lessons = Lessons(model.grounding, corpus, tracks)
-    actions = actions[lessons.rows]
+    actions = torch.from_numpy(corpus.actions)[lessons.rows]
     acted = actions.isfinite().all(1).nonzero()[:, 0]
     model.actions.fit(actions)
     model.state_steps.fit(lessons.states[acted + 1] - lessons.states[acted])

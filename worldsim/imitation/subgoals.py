@@ -18,7 +18,9 @@ WORLD_FOLDER = "world"
 REPLAN = 8  # Steps after which it draws again, from what has really happened.
 
 
-class Planner:
+class Sketcher:
+    """A world that is asked only what a command would look like."""
+
     def __init__(self, world: Path) -> None:
         from worldsim.simulator.simulator import load_simulator  # Other policies need no diffusers.
 
@@ -43,7 +45,7 @@ class Planner:
 class Subgoals:
     """Where a batch of episodes are in their plans."""
 
-    def __init__(self, planner: Planner, ahead: int) -> None:
+    def __init__(self, planner: Sketcher, ahead: int) -> None:
         self._planner, self._ahead = planner, ahead
         self._left: dict[int, list[Pixels]] = {}  # Each episode's subgoals to come.
 

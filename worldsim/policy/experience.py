@@ -110,14 +110,11 @@ class Explorer:
         self._watcher = Watcher(network.grounding, network.view)
         self._ended = np.zeros(count, np.bool_)
         # Scoring has the seeds below these, so it never meets them.
-        observations, _ = self._envs.reset(
-            seed=self._random.integers(FIRST_SEED, 2**32, count).tolist()
-        )
+        seeds: Any = self._random.integers(FIRST_SEED, 2**32, count).tolist()
+        observations, _ = self._envs.reset(seed=seeds)
         percepts = self._watcher.see(observations, ~self._ended)
         self._modes = torch.zeros(count, dtype=torch.long)
-        self._luck = (
-            gumbel(torch.Size([count, network.modes])) if network.modes > 1 else self._modes
-        )
+        self._luck = gumbel(torch.Size([count, network.modes]))
         planned = percepts if network.chunk > 1 else None
         self._now = Moments(percepts, planned, torch.zeros_like(self._modes))
         self._totals, self._succeeded = np.zeros(count), self._ended.copy()

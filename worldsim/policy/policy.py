@@ -13,7 +13,7 @@ from worldsim.data.view import rate_ratio
 from worldsim.grounding.own import Builder
 from worldsim.grounding.watcher import Watcher, read_batch
 from worldsim.imitation import captions
-from worldsim.imitation.subgoals import WORLD_FOLDER, Planner, Subgoals
+from worldsim.imitation.subgoals import WORLD_FOLDER, Sketcher, Subgoals
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.own import OwnNetwork, split_name
 from worldsim.policy.stalls import Stalls
@@ -32,7 +32,7 @@ class Policy:
         self,
         network: PolicyNetwork,
         control_fps: float | None = None,
-        planner: Planner | None = None,
+        planner: Sketcher | None = None,
     ) -> None:
         """With a `planner`, the network only follows the subgoals that it draws."""
         self.network, self.view, self.planner = network, network.view, planner
@@ -146,5 +146,5 @@ def load_policy(
         raise ValueError(f"{folder} is a built-in kind of policy. Name it without a class.")
     network = PolicyNetwork.load(folder) if model is None else OwnNetwork.load_into(model, folder)
     return Policy(
-        network, control_fps, Planner(folder / WORLD_FOLDER) if network.senses.ahead else None
+        network, control_fps, Sketcher(folder / WORLD_FOLDER) if network.senses.ahead else None
     )

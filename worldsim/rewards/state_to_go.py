@@ -10,16 +10,18 @@ from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
+from worldsim.grounding.motion import swapped
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import Senses
 from worldsim.rewards.watching import VideoReward, watch
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
 EMBEDDING, CONTEXT = 32, 4
-WINDOWS = {"parts": 64, "poses": 64, "keypoints": 12, "motion": 32}  # In a batch.
+WINDOWS = {"parts": 64, "poses": 64, "keypoints": 12, "motion": 24}  # In a batch.
 UPDATES = 2000
 CLIP = 0.01  # The bound on the critic's weights.
-PREDICTION, ADVERSARY, DISTANCE = 0.5, 0.05, 1.0  # The encoder's losses.
+PREDICTION, ADVERSARY, DISTANCE, PATCHES = 0.5, 0.05, 1.0, 8.0  # The encoder's losses.
+REACH = 64  # Steps. In a long video, frames further apart tell nothing of the way between.
 STEP_SCALE, PAY = 10.0, 0.05
 
 
@@ -27,9 +29,7 @@ class StateToGo(VideoReward):
     """It recalls the last few embeddings, and whether the episode has begun."""
 
     method, recall = "stg", CONTEXT * EMBEDDING + 1
-    usual_gap: (
-        Tensor  # How far the critic puts the videos' steps above those reversed.
-    )
+    usual_gap: Tensor  # How far the critic puts the videos' steps above those reversed.
 
     def __init__(
         self, view: View, senses: Senses, critic: float = 0.3, progression: float = 1.0
@@ -45,6 +45,9 @@ class StateToGo(VideoReward):
         self.change = nn.Linear(EMBEDDING, EMBEDDING)
         self.critic = nn.Sequential(nn.Linear(2 * EMBEDDING, 64), nn.ReLU(), nn.Linear(64, 1))
         self.clock = nn.Linear(EMBEDDING, 1, bias=False)
+        # A game goes round in cycles, along which no clock can keep rising. A task's must not pay.
+        cyclic = self.grounding.by_motion
+        self.turning = nn.Linear(EMBEDDING, EMBEDDING, bias=False) if cyclic else None
         self.register_buffer("usual_gap", torch.ones(()))
 
     def layout(self) -> dict[str, Any]:
@@ -60,7 +63,10 @@ class StateToGo(VideoReward):
 
     def distance(self, before: Tensor, after: Tensor) -> Tensor:
         """The steps between two embeddings, as a signed logarithm."""
-        return signed_log(STEP_SCALE * self.clock(after - before)[..., 0])
+        steps = self.clock(after - before)[..., 0]
+        if self.turning:
+            steps = steps + (self.turning(before) * after - self.turning(after) * before).sum(-1)
+        return signed_log(STEP_SCALE * steps)
 
     def gap(self, before: Tensor, after: Tensor, expected: Tensor, frozen: bool = False) -> Tensor:
         """How much more like the videos' the critic finds a step than the predicted one."""
@@ -104,10 +110,13 @@ def learn_state_to_go(
         first, last = lessons.first[now], lessons.last[now]
         # As in `pay`, the first frame stands in for those before it.
         window = (now + torch.arange(1 - CONTEXT, 2)).maximum(first)
-        reach = (last - first + 1.0) ** torch.rand(count, 1)  # Near as often as far.
+        reach = (last - first + 1.0).clamp(max=REACH) ** torch.rand(
+            count, 1
+        )  # Near as often as far.
         other = (now + (reach * torch.randn(count, 1).sign()).long()).clamp(first, last)
         picks = torch.cat([window, other], 1)
-        situation = reward.grounding(lessons.percepts(picks.flatten(), jitter=0.002))
+        seen = lessons.percepts(picks.flatten(), jitter=0.002)
+        situation = reward.grounding(seen)
         embeddings = reward.embed(situation).unflatten(0, picks.shape)
         past, following = embeddings[:, :CONTEXT], embeddings[:, 1:-1]
         expected = reward.predict(past)
@@ -121,14 +130,26 @@ def learn_state_to_go(
         fooled = reward.gap(before, after, before + change, frozen=True)
         apart = reward.distance(embeddings[:, :, None], embeddings[:, None])
         steps = (picks[:, None] - picks[:, :, None]).float()
-        return {
+        losses = {
             "critic": -(gaps + backwards).mean(),
             "prediction": PREDICTION * functional.mse_loss(expected, following),
             "adversary": ADVERSARY * fooled.mean(),
             "distance": distance * functional.mse_loss(apart, signed_log(steps)),
             "hindsight": 0.2 * lessons.hindsight_loss(situation, picks.flatten()),
         }
+        if reward.grounding.by_motion:
+            # Traffic alone can tell the time. Each thing must count, so that the player does too.
+            rows = torch.arange(picks.numel()).view_as(picks)
+            latest, earlier = rows[:, CONTEXT].repeat(3), rows[:, 1:CONTEXT].T.flatten()
+            start, end = embeddings.flatten(0, 1)[torch.stack([earlier, latest])]
+            behind, ahead = reward.embed(
+                reward.grounding(swapped(seen[latest], seen[earlier]))
+            ).chunk(2)
+            gained = torch.cat([reward.distance(start, ahead), reward.distance(behind, end)])
+            wanted = signed_log((picks.flatten()[latest] - picks.flatten()[earlier]).float())
+            losses["patches"] = distance * PATCHES * functional.mse_loss(gained, wanted.repeat(2))
+        return losses
 
-    seconds, paces = deadline - time.monotonic(), {reward.critic: 0.05}
-    plan = Plan("State-to-go", seconds, updates or UPDATES, 3e-3, 0.1, paces=paces)
+    seconds, updates = deadline - time.monotonic(), updates or UPDATES
+    plan = Plan("State-to-go", seconds, updates, 3e-3, 0.1, paces={reward.critic: 0.05})
     return fit(reward, [objective], plan, checkpoint)

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
@@ -16,12 +15,12 @@ from worldsim.grounding.shown import ShownGrounding
 from worldsim.grounding.stored import Senses
 from worldsim.rewards.watching import VideoReward, watch
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
-from worldsim.training.scaling import Scaler
+from worldsim.training.scaling import Scaler, ridge
 
 EMBEDDING = 32
 MARGIN = 1.0  # For frames a whole video apart.
 TRIPLETS = {"parts": 128, "poses": 128, "keypoints": 24, "motion": 64}  # In a batch.
-UPDATES = 1500
+UPDATES, MIMICKED = 1500, 2048  # The second counts the frames that the state is regressed on.
 SQUARED, ROOT, NEARING = 0.005, 0.02, 2.0  # The reward's terms, in lengths of the video's path.
 
 
@@ -30,6 +29,7 @@ class TimeContrastive(VideoReward):
 
     method, recall = "tcn", 2
     demonstration: Tensor  # (frames, EMBEDDING)
+    slopes: Tensor  # From the embedding to the robot's state, both scaled.
 
     def __init__(self, view: View, senses: Senses, frames: int, joints: int) -> None:
         """`frames` is the demonstration's length, and `joints` that of the state to mimic."""
@@ -43,8 +43,8 @@ class TimeContrastive(VideoReward):
         elif isinstance(grounding, ShownGrounding):  # The rest of the scene differs in each start.
             self._width = RELATED
         self.encoders = nn.ModuleList(head(self._width, EMBEDDING) for _ in range(self._views))
-        self.joints = Scaler(joints)
-        self.pose = head(EMBEDDING, joints) if joints else None
+        self.joints, self.embeddings = Scaler(joints), Scaler(EMBEDDING)
+        self.register_buffer("slopes", torch.zeros(EMBEDDING, joints))
         self.register_buffer("demonstration", torch.zeros(frames, EMBEDDING))
 
     def layout(self) -> dict[str, Any]:
@@ -70,9 +70,15 @@ class TimeContrastive(VideoReward):
     @torch.no_grad()
     def mimic(self, canvases: Tensor) -> Tensor:
         """The robot's own state, in which it would look like each of these frames."""
-        if self.pose is None:
+        if not self.slopes.numel():
             raise ValueError("This reward's videos had no robot state. Learn it from some that do.")
-        return self.joints.within_range(self.joints.restore(self.pose(self.embed_video(canvases))))
+        scaled = self.embeddings(self.embed_video(canvases)) @ self.slopes
+        return self.joints.within_range(self.joints.restore(scaled))
+
+    def learn_to_mimic(self, embeddings: Tensor, states: Tensor) -> None:
+        self.embeddings.fit(embeddings)
+        self.joints.fit(states)
+        self.slopes.copy_(ridge(self.embeddings(embeddings), self.joints(states), 1e-3))
 
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
         steps, was = before.unbind(1)
@@ -96,7 +102,6 @@ def learn_time_contrastive(
     """Train `reward` in place, until `deadline` on the monotonic clock at the latest."""
     lessons = watch(reward, corpus, deadline, shortest=6)
     states, count = torch.from_numpy(corpus.states)[lessons.rows], TRIPLETS[reward.senses.vision]
-    reward.joints.fit(states)
     several = len(reward.encoders) > 1
     usual_length = (lessons.last - lessons.first).float().median()
 
@@ -116,19 +121,23 @@ def learn_time_contrastive(
         close = length(anchor - positive.roll(1, 1))[..., 0]
         far = length(anchor - negative)[..., 0]
         margins = MARGIN * (negatives - positives).abs() / usual_length
-        losses = {"triplet": (close - far + margins[:, None]).relu().mean()}
-        if reward.pose:
-            guess = reward.pose(anchor.mean(1).detach())
-            losses["pose"] = functional.mse_loss(guess, reward.joints(states[anchors]))
-        return losses
+        return {"triplet": (close - far + margins[:, None]).relu().mean()}
+
+    @torch.no_grad()
+    def finish() -> None:
+        reward.eval().follow(demonstration)
+        if states.numel():
+            some = torch.randperm(len(states))[:MIMICKED]
+            seen = (reward.grounding(lessons.percepts(picks, 0)) for picks in some.split(256))
+            reward.learn_to_mimic(torch.cat(list(map(reward.embed, seen))), states[some])
 
     def save(progress: Progress) -> None:
-        reward.eval().follow(demonstration)
+        finish()
+        reward.train()
         if checkpoint:
             checkpoint(progress)
-        reward.train(progress.done < 1)
 
     plan = Plan("Time contrast", deadline - time.monotonic(), updates or UPDATES, 2e-3, 0.1)
     progress = fit(reward, [objective], plan, save)
-    reward.follow(demonstration)
+    finish()
     return progress
