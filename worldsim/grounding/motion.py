@@ -1,20 +1,17 @@
 """The grounding for games: a small convolutional network on a frame and its last change."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from worldsim.data.view import View, canvas_shape
-from worldsim.grounding.network import WIDTH, Eyes, Grounding, Percepts, Situation
+from worldsim.grounding.network import WIDTH, Eyes, Grounding, Situation
 from worldsim.grounding.words import EncodedWords, HashedWords, make_words, present
 from worldsim.training.scaling import Scaler
 
 GIST = 8
-PATCH = 0.1  # How far a patch reaches from its middle, as a share of the height.
 GAIN = 8.0  # A small thing changes few pixels, and those by little.
-CHANGED = 0.05 * GAIN
 
 
 class Greys(Eyes):
@@ -66,21 +63,5 @@ class MotionGrounding(Grounding):
 
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         pictures = torch.stack([parts, parts - first], 1)
-        return Situation(torch.cat([self.maps(pictures), task, self.states(states)], 1))
-
-
-def swapped(now: Percepts, earlier: Percepts) -> Percepts:
-    """Both in turn, each with the other's patch round one pixel that has changed between them."""
-    _, height, width = now.parts.shape
-    changed = ((now.parts - earlier.parts).abs() > CHANGED).flatten(1)
-    middles = (changed + torch.rand(changed.shape)).argmax(1)[:, None]
-    rows, columns = (
-        (torch.arange(size) - middle).abs() <= PATCH * height
-        for size, middle in ((height, middles // width), (width, middles % width))
-    )
-    patch = rows[:, :, None] & columns[:, None]
-    parts, first = (
-        torch.cat([old.where(patch, new), new.where(patch, old)])
-        for new, old in ((now.parts, earlier.parts), (now.first, earlier.first))
-    )
-    return replace(now[torch.arange(len(patch)).repeat(2)], parts=parts, first=first)
+        features = torch.cat([self.maps(pictures), task, self.states(states)], 1)
+        return Situation(features, step=torch.stack([first, parts], 1))

@@ -43,6 +43,7 @@ class Situation:
     features: Tensor  # (n, Grounding.width), ending with the robot's scaled state
     aim: Aim | None = None
     actions: Tensor | None = None  # (n, chunk, action_dim), from a model that chooses its own
+    step: Tensor | None = None  # (n, 2, height, width): two grey frames, from one that sees motion
 
 
 class Eyes(nn.Module):

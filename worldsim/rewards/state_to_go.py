@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import View
-from worldsim.grounding.motion import swapped
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import Senses
+from worldsim.rewards.arrow import Arrow
 from worldsim.rewards.watching import VideoReward, watch
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 
@@ -20,9 +20,9 @@ EMBEDDING, CONTEXT = 32, 4
 WINDOWS = {"parts": 64, "poses": 64, "keypoints": 12, "motion": 24}  # In a batch.
 UPDATES = 2000
 CLIP = 0.01  # The bound on the critic's weights.
-PREDICTION, ADVERSARY, DISTANCE, PATCHES = 0.5, 0.05, 1.0, 8.0  # The encoder's losses.
+PREDICTION, ADVERSARY, DISTANCE, ARROW = 0.5, 0.05, 1.0, 0.02  # The encoder's losses.
 REACH = 64  # Steps. In a long video, frames further apart tell nothing of the way between.
-STEP_SCALE, PAY = 10.0, 0.05
+STEP_SCALE, PAY, PATCH_PAY = 10.0, 0.05, 0.05
 
 
 class StateToGo(VideoReward):
@@ -48,6 +48,7 @@ class StateToGo(VideoReward):
         # A game goes round in cycles, along which no clock can keep rising. A task's must not pay.
         cyclic = self.grounding.by_motion
         self.turning = nn.Linear(EMBEDDING, EMBEDDING, bias=False) if cyclic else None
+        self.arrow = Arrow(*self.grounding.parts.shape) if cyclic else None
         self.register_buffer("usual_gap", torch.ones(()))
 
     def layout(self) -> dict[str, Any]:
@@ -82,6 +83,8 @@ class StateToGo(VideoReward):
         past = past.where(begun[..., None] > 0, now[:, None])
         gap = self.gap(past[:, -1], now, self.predict(past)[:, -1]) / self.usual_gap
         terms = {"critic": gap.tanh(), "progression": self.distance(past[:, -1], now)}
+        if self.arrow and situation.step is not None:
+            terms["progression"] += PATCH_PAY * self.arrow.progress(situation.step)
         rewards = PAY * torch.stack([self.weights[k] * terms[k] for k in terms]).sum(0)
         recalled = torch.cat([past[:, 1:].flatten(1), now, torch.ones_like(begun)], 1)
         return rewards, torch.zeros_like(rewards) > 0, recalled
@@ -115,8 +118,7 @@ def learn_state_to_go(
         )  # Near as often as far.
         other = (now + (reach * torch.randn(count, 1).sign()).long()).clamp(first, last)
         picks = torch.cat([window, other], 1)
-        seen = lessons.percepts(picks.flatten(), jitter=0.002)
-        situation = reward.grounding(seen)
+        situation = reward.grounding(lessons.percepts(picks.flatten(), jitter=0.002))
         embeddings = reward.embed(situation).unflatten(0, picks.shape)
         past, following = embeddings[:, :CONTEXT], embeddings[:, 1:-1]
         expected = reward.predict(past)
@@ -137,17 +139,10 @@ def learn_state_to_go(
             "distance": distance * functional.mse_loss(apart, signed_log(steps)),
             "hindsight": 0.2 * lessons.hindsight_loss(situation, picks.flatten()),
         }
-        if reward.grounding.by_motion:
-            # Traffic alone can tell the time. Each thing must count, so that the player does too.
-            rows = torch.arange(picks.numel()).view_as(picks)
-            latest, earlier = rows[:, CONTEXT].repeat(3), rows[:, 1:CONTEXT].T.flatten()
-            start, end = embeddings.flatten(0, 1)[torch.stack([earlier, latest])]
-            behind, ahead = reward.embed(
-                reward.grounding(swapped(seen[latest], seen[earlier]))
-            ).chunk(2)
-            gained = torch.cat([reward.distance(start, ahead), reward.distance(behind, end)])
-            wanted = signed_log((picks.flatten()[latest] - picks.flatten()[earlier]).float())
-            losses["patches"] = distance * PATCHES * functional.mse_loss(gained, wanted.repeat(2))
+        if reward.arrow and situation.step is not None:
+            losses["arrow"] = (
+                distance * ARROW * reward.arrow.loss(situation.step[CONTEXT :: picks.shape[1]])
+            )
         return losses
 
     seconds, updates = deadline - time.monotonic(), updates or UPDATES
