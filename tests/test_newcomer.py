@@ -56,3 +56,13 @@ def test_it_takes_a_rewards_vision_and_words(cli, refused, tmp_path):
         weights = [getattr(model.grounding, part).state_dict() for model in (ours, theirs)]
         torch.testing.assert_close(*weights)
     assert "from nothing" in (tmp_path / "new" / "README.md").read_text(encoding="utf-8")
+
+
+def test_it_trains_on_atari(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("worldsim.cli.rl.ENVS", 2)  # Each takes long to load its game.
+    monkeypatch.setattr("worldsim.cli.newcomer.PLAY_FRAMES", 50)
+    game, out = ["--env", "ale_py:ALE/Breakout-v5"], tmp_path / "player"
+    assert cli("rl", "new", *game, "--size", 52, "--updates", 2, "--out", out, "--json")["steps"]
+    env = gym.make(game[1])
+    policy, frame = load_policy(out).for_env(env), env.reset(seed=0)[0]
+    assert {int(policy.act(frame)) for _ in range(40)} == set(range(env.action_space.n))

@@ -14,11 +14,13 @@ from worldsim.cli.main import main
 from worldsim.data.collect import collect
 from worldsim.data.corpus import load_corpus
 from worldsim.grounding.stored import BUILT_IN, Senses
+from worldsim.rewards.arrow import Arrow
 from worldsim.rewards.loading import load_learned
 from worldsim.rewards.state_to_go import CONTEXT, EMBEDDING, StateToGo
 from worldsim.rewards.time_contrastive import TimeContrastive, learn_time_contrastive
 from worldsim.rewards.watching import total_reward
 from worldsim.storage import locate
+from worldsim.training.loop import Plan, fit
 
 
 class Crossing(Dot):
@@ -162,3 +164,19 @@ def test_videos_that_cannot_be_used_are_refused(refused, crossings, tmp_path, me
     shown = message(crossings, "--show", wide, "--out", tmp_path / "reward")
     assert ("cameras" if method == "tcn" else "--method tcn") in shown
     assert not (tmp_path / "reward").exists()
+
+
+def test_the_arrow_of_time_sees_a_player_among_traffic():
+    def step(time, climb):
+        frames = torch.zeros(2, 16, 16)
+        for frame, passed in zip(frames, (0, 1), strict=True):
+            frame[2::4, 8 + (time + passed) % 8] = 2
+            frame[13 - time % 11 - passed * climb, 2] = 1
+        return frames
+
+    torch.manual_seed(0)
+    arrow = Arrow(16, 16)
+    up, still, down = (torch.stack([step(t, climb) for t in range(22)]) for climb in (1, 0, -1))
+    fit(arrow, [lambda: {"arrow": arrow.loss(up)}], Plan("Arrow", math.inf, 150, rate=0.02))
+    assert (arrow.progress(up) > arrow.progress(still) + 1).all()
+    assert (arrow.progress(still) > arrow.progress(down) + 1).all()

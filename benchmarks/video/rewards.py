@@ -3,6 +3,7 @@
 import math
 import shutil
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,17 +15,20 @@ from benchmarks.video.common import UNHURRIED, made, success, success_as_shown, 
 from benchmarks.video.embedding import plot_embedding
 from worldsim.cli.collect import record
 from worldsim.cli.envs import TABLETOP, make_env
+from worldsim.data.collect import collect
 from worldsim.data.corpus import load_corpus
 from worldsim.grounding.stored import BUILT_IN
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.rewards.state_to_go import StateToGo, learn_state_to_go
 from worldsim.storage import locate
-from worldsim.tabletop import FAMILIES
+from worldsim.tabletop import FAMILIES, OracleActor
+from worldsim.tabletop.oracle import as_action, push_towards
+from worldsim_client.backend import Floats
 
 TASK, VIDEOS = "block_to_block", 500
 UPDATES = 750  # Of PPO: about 75,000 imagined steps.
-SHOWN_SEED = 5
+PLACING, SHOWN_SEEDS = "block_to_place", (7, 8)
 HEADER = ["Reward", "Success (95% interval)"]
 
 
@@ -92,14 +96,25 @@ def state_to_go_tasks(args: Namespace) -> Table:
     return Table("One STG for every task", ["Family", HEADER[1]], rows)
 
 
+class Centring(OracleActor):
+    """The oracle stops at the edge of a place, so its video would not show where that is."""
+
+    def act(self, observation: object) -> Floats:
+        task, scene = self._env.unwrapped.task, self._env.unwrapped.scene
+        there = abs(scene.blocks[task.block] - task.goal(scene)) < 2
+        return as_action(0j if there else push_towards(scene, task.block, task.goal(scene)))
+
+
 def time_contrastive(args: Namespace) -> Table:
-    env = make_env(TABLETOP, {"family": "block_to_place"})
-    shown = kept(
-        args.work / "shown",
-        lambda out: record(
-            env, "oracle", 0, SHOWN_SEED, out=out, episodes=1, actions=False, labels=False
-        ),
-    )
-    world = rewarded(args.work / "tcn", videos(args, 2000), method="tcn", show=shown)
-    found = success_as_shown(args, taught(world), "block_to_place", SHOWN_SEED, [""])
-    return Table("TCN", HEADER, [["From one video", found]])
+    env = make_env(TABLETOP, {"family": PLACING, "terminate_on_success": False})
+    rows = []
+    for seed in SHOWN_SEEDS:
+        film = partial(
+            collect, env, Centring(env), episodes=1, seed=seed, actions=False, labels=False
+        )
+        shown = kept(args.work / f"shown-{seed}", film)
+        world = rewarded(args.work / f"tcn-{seed}", videos(args, 2000), method="tcn", show=shown)
+        rows.append(
+            [f"From video {seed}", success_as_shown(args, taught(world), PLACING, seed, [""])]
+        )
+    return Table("TCN", HEADER, rows)

@@ -87,8 +87,9 @@ class TimeContrastive(VideoReward):
         # Another start may be nearer to the end, so to be ahead of the video is no fault.
         passed = torch.arange(len(video), device=video.device) < steps[:, None]
         gap = gaps[:, -1:].where(passed, gaps).amin(1)
-        rewards = NEARING * (was - gaps[:, -1]) - SQUARED * gap.square() - ROOT * gap
-        return rewards, torch.zeros_like(rewards) > 0, torch.stack([steps + 1, gaps[:, -1]], 1)
+        left = gaps[:, -1].sqrt()  # The last of the way counts most, or a policy stops short.
+        rewards = NEARING * (was - left) - SQUARED * gap.square() - ROOT * gap
+        return rewards, torch.zeros_like(rewards) > 0, torch.stack([steps + 1, left], 1)
 
 
 def learn_time_contrastive(
