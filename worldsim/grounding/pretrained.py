@@ -11,7 +11,7 @@ import torch
 def loading(role: str, name: str, wanted: str) -> Iterator[None]:
     """Whatever goes wrong within becomes one message, which asks for a `wanted` model."""
     try:
-        from transformers.utils import logging
+        from transformers import logging
     except ImportError as error:
         raise ValueError(f"The {role} {name} needs transformers. Install worldsim[vla].") from error
     verbosity = logging.get_verbosity()
