@@ -25,7 +25,7 @@ def freeway(args: Namespace) -> Table:
 
 def breakout(args: Namespace) -> Table:
     """With the recording and the reward, it takes an hour."""
-    return _table(args, "Breakout", args.minutes or 26, {})
+    return _table(args, "Breakout", args.minutes or 25, {})
 
 
 def _table(args: Namespace, game: str, minutes: float, constants: dict[str, int]) -> Table:
