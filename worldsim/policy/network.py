@@ -26,6 +26,7 @@ class PolicyNetwork(GroundedModel):
     kind = "policy"
     method = "mixture"
     takes_sides = True
+    categorical = False
 
     def __init__(
         self,
