@@ -207,9 +207,11 @@ def test_train_teaches_words_where_there_are_instructions(cli, tmp_path):
     assert cli("train", tmp_path / "data", *further)["words"]
 
 
-def test_hindsight_recovers_actions_that_true_physics_agrees_with(cli, demonstrations, tmp_path):
-    out, options = tmp_path / "long", ["--episodes", 4, "--commands", 2, "--minutes", 0.15]
-    cli("hindsight", "--with", demonstrations, "--out", out, *options)
+def test_hindsight_recovers_actions_that_true_physics_agrees_with(cli, tmp_path):
+    play = tmp_path / "play"
+    cli("collect", "worldsim/Tabletop-v0", "--policy", "play", "--episodes", 30, "--out", play)
+    out, options = tmp_path / "long", ["--episodes", 4, "--commands", 2, "--updates", 600]
+    cli("hindsight", "--with", play, "--out", out, *options)
     dataset = open_dataset(out)
     assert len(dataset) == 4
     episode = dataset.episode(0)

@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
                 data = [Path(folder, "play")]
                 with closing(make_env(IMAGINED, how)) as env:
                     record(env, "play", 0.2, args.seed, out=data[0], frames=PLAY_FRAMES)
-            learn_inverse(inverse, load_corpus(data, view), deadline(args))
+            learn_inverse(inverse, load_corpus(data, view), deadline(args), args.updates)
         how |= {"action_mode": "language", "max_episode_steps": NO_TIME_LIMIT}
         with closing(make_envs(IMAGINED, min(ENVS, args.episodes), how)) as envs:
             made = chains(envs, words.examples, args.commands, inverse, args.seed)

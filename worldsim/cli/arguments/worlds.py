@@ -7,6 +7,7 @@ from worldsim.cli.arguments.common import (
     COUNT,
     NATURAL,
     POSITIVE,
+    add_budget,
     add_device,
     add_env_kwargs,
     add_json,
@@ -123,7 +124,7 @@ def define_hindsight(parser: ArgumentParser) -> None:
         nargs="+",
         help="learn inverse dynamics from these recordings (default: from imagined play)",
     )
-    parser.add_argument("--minutes", type=POSITIVE, default=2.0, help="for that (default: 2)")
+    add_budget(parser, 2.0, "2, for the inverse dynamics")
     add_sampling(parser)
     add_seed(parser)
     add_json(parser)
