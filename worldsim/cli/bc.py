@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from worldsim.cli.labelled import choose_senses, deadline, read_labelled, world_view
-from worldsim.cli.output import report
+from worldsim.cli.output import refuse_given, report
 from worldsim.data.corpus import Corpus
 from worldsim.grounding.backbone import LAYERS
 from worldsim.grounding.stored import Senses
@@ -50,8 +50,7 @@ def _check_design(args: Namespace) -> None:
         reason, idle = "--goal gives the task as a picture", ("text_encoder", *BACKBONE)
     else:
         reason, idle = "There is no --backbone", BACKBONE
-    if given := [f"--{name.replace('_', '-')}" for name in idle if getattr(args, name)]:
-        raise ValueError(f"{reason}. Leave out {' and '.join(given)}.")
+    refuse_given(args, idle, reason)
 
 
 def _new_network(args: Namespace, corpus: Corpus) -> PolicyNetwork:

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import VectorEnv
 
+import worldsim
 from worldsim.data.collect import DEFAULT_STEP_LIMIT
 
 TABLETOP = "worldsim/Tabletop-v0"
@@ -18,6 +19,15 @@ IMAGINED = "worldsim/Imagined-v0"
 def make_env(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     with _naming(env_id):
         return gymnasium.make(env_id, **kwargs)
+
+
+def without_task(env: gymnasium.Env[Any, Any]) -> bool:
+    """If this is the tabletop, keep the task that it draws from ending episodes, and say so."""
+    table = env.unwrapped
+    if not isinstance(table, worldsim.tabletop.TabletopEnv):
+        return False
+    table.terminate_on_success = False
+    return True
 
 
 def make_envs(env_id: str, count: int, kwargs: dict[str, Any]) -> VectorEnv[Any, Any, Any]:

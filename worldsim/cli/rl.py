@@ -15,6 +15,7 @@ from worldsim.cli.labelled import deadline, world_view
 from worldsim.cli.newcomer import new_policy
 from worldsim.cli.output import report, say
 from worldsim.cli.served import served
+from worldsim.exploration.methods import method
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.policy.ppo import METHODS, PPO
@@ -59,7 +60,8 @@ def run(args: Namespace) -> None:
                     "The first rewards were all zero. If that server's world has no reward, add "
                     "one with `worldsim reward DATA --world WORLD` or `serve --reward`."
                 )
-        ppo = PPO(policy.network, envs, METHODS[args.method], args.seed)
+        bonus = args.bonus and method(args.bonus)
+        ppo = PPO(policy.network, envs, METHODS[args.method], args.seed, bonus)
         curves = ppo.improve(deadline(args), args.updates, lambda _: policy.network.save(args.out))
     policy.network.save(args.out)
     text = f"Saved {args.out} after {curves.steps} steps."

@@ -2,9 +2,10 @@
 
 import logging
 import sys
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -122,29 +123,47 @@ class Recording:
     """One episode of an env, from its reset on."""
 
     def __init__(self, env: Env, seed: int, step_limit: int, keep_actions: bool = True) -> None:
-        self._env, self._step_limit, self._keep_actions = env, step_limit, keep_actions
+        self._env, self._steps_left = env, step_limit
         self.observation, info = env.reset(seed=seed)
+        self._tape = Tape(env, self.observation, info, keep_actions)
+        self.episode = self._tape.episode
+
+    def step(self, action: Any) -> bool:
+        """Returns whether the episode goes on."""
+        action = bounded(action, self._env.action_space)
+        # An env may change the action in place.
+        self.observation, reward, terminated, truncated, info = self._env.step(copy(action))
+        self._tape.add(action, self.observation, reward, info)
+        self._steps_left -= 1
+        return not (terminated or truncated) and self._steps_left > 0
+
+
+class Tape:
+    """What an env has shown, from some moment on."""
+
+    def __init__(
+        self, env: Env, observation: Any, info: dict[str, Any], keep_actions: bool = True
+    ) -> None:
+        self._env, self._keep_actions = env, keep_actions
         text = info.get("instruction")
         self._instruction = (
-            text if isinstance(text, str) else (read_instructions(self.observation) or [""])[0]
+            text if isinstance(text, str) else (read_instructions(observation) or [""])[0]
         )
-        self._views, self._states = [_look(env, self.observation)], [read_state(self.observation)]
+        self._views, self._states = [_look(env, observation)], [read_state(observation)]
         self._actions: list[Floats] = []
         self._rewards: list[float] = []
         self._successes = [info.get("is_success")]
 
-    def step(self, action: Any) -> bool:
-        """Returns whether the episode goes on."""
-        env = self._env
-        action = _bounded(action, env.action_space)
+    def add(
+        self, action: Any, observation: Any, reward: SupportsFloat, info: dict[str, Any]
+    ) -> None:
         if self._keep_actions:
-            self._actions.append(np.array(spaces.flatten(env.action_space, action), np.float32))
-        self.observation, reward, terminated, truncated, info = env.step(action)
-        self._views.append(_look(env, self.observation))
-        self._states.append(read_state(self.observation))
+            flat = spaces.flatten(self._env.action_space, action)
+            self._actions.append(np.array(flat, np.float32))
+        self._views.append(_look(self._env, observation))
+        self._states.append(read_state(observation))
         self._rewards.append(float(reward))
         self._successes.append(info.get("is_success"))
-        return not (terminated or truncated) and len(self._rewards) < self._step_limit
 
     def episode(self) -> Episode:
         views, states = self._views, self._states
@@ -173,7 +192,7 @@ def _look(env: Env, observation: Any) -> dict[str, Pixels]:
     return {name: frame.copy() for name, frame in cameras.items()}  # Envs may reuse buffers.
 
 
-def _bounded(action: Any, space: spaces.Space[Any]) -> Any:
+def bounded(action: Any, space: spaces.Space[Any]) -> Any:
     """The action that the env is given and the store keeps, so that the two cannot differ."""
     if isinstance(space, spaces.Box):
         values = np.asarray(action, np.float64)

@@ -16,6 +16,8 @@ from worldsim.grounding.network import Grounding, Percepts
 class Watcher:
     """Follows a batch of episodes, and remembers how each began."""
 
+    canvases: Tensor  # The latest.
+
     def __init__(self, grounding: Grounding, view: View) -> None:
         self._grounding, self._view = grounding, view
         self._first: Tensor | None = None
@@ -26,7 +28,7 @@ class Watcher:
     ) -> Percepts:
         """`starting` marks each episode's first. `goals` take the place of the observed ones."""
         canvases, states, instructions = read_batch(observations, self._view, len(starting))
-        parts = self._grounding.perceive(canvases, instructions)
+        self.canvases, parts = canvases, self._grounding.perceive(canvases, instructions)
         earlier = parts if self._first is None else self._first
         first = torch.where(torch.from_numpy(starting)[:, None, None], parts, earlier)
         self._first = parts if self._grounding.by_motion else first

@@ -16,6 +16,7 @@ from torch.nn import functional
 from worldsim.data.collect import FIRST_SEED
 from worldsim.grounding.network import Percepts, Situation
 from worldsim.grounding.watcher import Watcher
+from worldsim.policy.bonus import Sight, Steps
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.policy import as_taken, gumbel
 
@@ -51,6 +52,15 @@ class Segment:
     ended: Tensor
     succeeded: Tensor
     real: Tensor  # Whether the env stepped, rather than restarted.
+    sights: Sight | None = None  # For a bonus. Flattened, with one more step than the rest.
+
+    def for_bonus(self) -> Steps:
+        """The real steps."""
+        assert self.sights is not None
+        rows = self.real.flatten().nonzero()[:, 0]
+        before, after = self.sights[rows], self.sights[rows + self.real.shape[1]]
+        doubt = self.uncertainty[self.real] if self.uncertainty.any() else None
+        return Steps(before, self.actions[self.real].clamp(-1, 1), after, doubt)
 
 
 @dataclass
@@ -96,12 +106,15 @@ def exploring_spread(network: PolicyNetwork, exploration: float) -> Tensor:
     return (exploration * network.log_spread.detach().exp()).clamp(max=WIDEST)
 
 
-class Explorer:
-    def __init__(self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], seed: int) -> None:
+class Gatherer:
+    def __init__(
+        self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], seed: int, looks: bool = False
+    ) -> None:
+        """If it `looks`, its segments have sights."""
         if envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
             raise ValueError("RL needs a vector env with next-step autoreset, the default.")
         self._network, self._envs, self._random = network, envs, np.random.default_rng(seed)
-        self.curves = Curves()
+        self.curves, self._looks = Curves(), looks
         self._recent: deque[tuple[bool, float]] = deque(maxlen=RECENT_EPISODES)
         self._begin()
 
@@ -137,7 +150,7 @@ class Explorer:
 
     @torch.no_grad()
     def _gather(self, count: int, spread: Tensor, persistence: float) -> Segment:
-        seen, features, steps = [], [], []
+        seen, features, steps, sights = [], [], [], self._sights()
         for _ in range(count):
             seen.append(self._now)
             options = Options.of(self._network, self._now)
@@ -152,6 +165,7 @@ class Explorer:
             densities = options.log_density(self._modes, actions, spread)
             features.append(options.situation.features)
             steps.append((self._modes, actions, densities, *self._step(actions)))
+            sights += self._sights()
         features.append(self._network.grounding(self._now.percepts).features)
         moments = Moments(
             _joined([each.percepts for each in seen]),
@@ -160,12 +174,18 @@ class Explorer:
         )
         columns = map(torch.stack, zip(*steps, strict=True))
         segment = Segment(moments, torch.stack(features), *columns)
+        segment = replace(segment, sights=Sight.joined(sights)) if sights else segment
         self.curves.steps += int(segment.real.sum())
         if self._recent:
             success, total = np.mean(self._recent, 0).tolist()
             self.curves.success.append((self.curves.steps, success))
             self.curves.total_reward.append((self.curves.steps, total))
         return segment
+
+    def _sights(self) -> list[Sight]:
+        if not self._looks:
+            return []
+        return [Sight.of(self._network.grounding, self._watcher.canvases, self._now.percepts)]
 
     def _step(self, actions: Tensor) -> tuple[Tensor, ...]:
         observations, rewards, terminated, truncated, infos = self._envs.step(

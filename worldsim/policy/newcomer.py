@@ -1,15 +1,34 @@
 """A policy that has cloned nothing, for RL to teach from the start."""
 
 import math
+import tempfile
+from pathlib import Path
 
 import torch
 
-from worldsim.data.corpus import Corpus
-from worldsim.grounding.lessons import learn_to_see
+from worldsim.data.actors import SmoothRandomActor
+from worldsim.data.collect import Env, collect
+from worldsim.data.corpus import Corpus, load_corpus
+from worldsim.data.view import View
+from worldsim.grounding.lessons import choose_vision, learn_to_see
 from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.policy.network import PolicyNetwork
 
 SPREAD, CHOICE_SPREAD = 0.2, 0.01  # Noise must not turn one choice into another.
+PLAY_FRAMES = 1000
+
+
+def aimless_play(env: Env, seed: int, view: View | None = None, size: int | None = None) -> Corpus:
+    with tempfile.TemporaryDirectory() as scratch:
+        actor, play = SmoothRandomActor(env.action_space, seed), Path(scratch, "play")
+        collect(env, actor, play, frames=PLAY_FRAMES, seed=seed, labels=False)
+        return load_corpus([play], view, size=size)
+
+
+def fresh_senses(corpus: Corpus, discrete: bool) -> Senses:
+    """Keypoints stay fixed in RL, and here nothing has taught them."""
+    flat = not discrete and choose_vision(corpus, by_goal=True) == "parts"
+    return Senses("parts" if flat else "motion")
 
 
 def newcomer(corpus: Corpus, senses: Senses | GroundedModel, discrete: bool) -> PolicyNetwork:

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsim.grounding.network import head
-from worldsim.policy.experience import Curves, Explorer, Options, Segment, exploring_spread
+from worldsim.policy.bonus import MakeBonus, Wages
+from worldsim.policy.experience import Curves, Gatherer, Options, Segment, exploring_spread
 from worldsim.policy.network import PolicyNetwork
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit, share_done
 
@@ -45,6 +46,9 @@ class Settings:
     entropy: float = 0.0  # On that of the choice of mode.
     persistence: float = 0.0  # The chance, at first, that a step draws its mode with the same luck.
     critic_teaches: bool = False  # Whether the critic's error also trains the features.
+    narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
+    task_weight: float = 1.0  # Of the advantage by the env's reward,
+    bonus_weight: float = 0.1  # and of that by a bonus.
 
     def for_newcomer(self, network: PolicyNetwork) -> "Settings":
         """A policy that has cloned nothing has nothing to stay near, and far to go."""
@@ -114,18 +118,25 @@ def _against_time(segment: Segment, trust: Tensor, discount: float) -> Tensor:
 
 class PPO(nn.Module):
     def __init__(
-        self, network: PolicyNetwork, envs: VectorEnv[Any, Any, Any], settings: Settings, seed: int
+        self,
+        network: PolicyNetwork,
+        envs: VectorEnv[Any, Any, Any],
+        settings: Settings,
+        seed: int,
+        bonus: MakeBonus | None = None,
     ) -> None:
         super().__init__()
         network.check_trainable()
         settings = settings if network.cloned else settings.for_newcomer(network)
         settings = settings.for_task(network.patience())
-        self.network, self.critic = network, head(network.grounding.width, 1)
+        # A bonus has a value head of its own.
+        self.network, self.critic = network, head(network.grounding.width, 1 + bool(bonus))
+        self._wages = bonus and Wages(bonus, settings.discount)
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)
         self._settings, self._spread = settings, exploring_spread(network, settings.exploration)
-        self._explorer = Explorer(network, envs, seed)
-        self.curves = self._explorer.curves
+        self._gatherer = Gatherer(network, envs, seed, looks=bool(bonus))
+        self.curves = self._gatherer.curves
         self._known: Tensor | None = None
 
     def improve(
@@ -157,15 +168,15 @@ class PPO(nn.Module):
         while True:
             updates = rounds * settings.epochs * settings.minibatches
             done = share_done(plan, updates, time.monotonic() - started)
-            wide = max(0, 1 - done / NARROW_BY)
+            wide = max(0, 1 - done / NARROW_BY) if settings.narrows else 1
             spread = self._spread * (NARROWEST + wide * (1 - NARROWEST))
-            segment = self._explorer.gather(settings.segment, spread, wide * settings.persistence)
+            segment = self._gatherer.gather(settings.segment, spread, wide * settings.persistence)
             rounds += 1
             real = segment.real
             moments, modes = segment.moments[real.flatten()], segment.modes[real]
             actions, old_densities = segment.actions[real], segment.log_densities[real]
             with torch.no_grad():
-                gains, returns = self._credit(segment)
+                gains, returns = self._credit(segment, wide)
                 cloned = Options.of(self.reference, moments).mean(modes).clamp(-1, 1)
             for _ in range(settings.epochs):
                 for picks in torch.randperm(len(modes)).chunk(settings.minibatches):
@@ -183,33 +194,31 @@ class PPO(nn.Module):
                         losses["entropy"] = -settings.entropy * options.entropy()
                     if settings.baseline:
                         seen = options.situation.features
-                        values = self.critic(seen if settings.critic_teaches else seen.detach())[
-                            :, 0
-                        ]
+                        values = self.critic(seen if settings.critic_teaches else seen.detach())
                         losses["value"] = functional.mse_loss(values, returns[picks])
                     yield losses
 
-    def _credit(self, segment: Segment) -> tuple[Tensor, Tensor]:
-        """How good each real step's action was, and its return."""
+    def _credit(self, segment: Segment, curiosity: float) -> tuple[Tensor, Tensor]:
+        """How good each real step's action was, and its return for each value head."""
         settings, real = self._settings, segment.real
         if self._known is None:  # Set once, or a policy could make the unknown its usual.
             self._known = segment.uncertainty[real].quantile(settings.trusted)
         # Past that, steps count by the inverse of their variance.
         trust = (self._known / segment.uncertainty).square().nan_to_num(1).clamp(max=1)
         trust = trust if settings.trusted < 1 else torch.ones_like(trust)
-        values = self.critic(segment.features)[..., 0] * settings.baseline
-        gains = advantages(
-            _against_time(segment, trust, settings.discount)
-            if settings.baseline
-            else segment.rewards,
-            values,
-            segment.terminated,
-            segment.ended,
-            settings.discount,
-            settings.trace,
-            trust,
-        )
-        returns, gains = (gains + values[:-1])[real], gains[real]
+        values = self.critic(segment.features) * settings.baseline
+        horizon, rewards = (settings.discount, settings.trace), segment.rewards
+        if settings.baseline:
+            rewards = _against_time(segment, trust, settings.discount)
+        ends = segment.terminated, segment.ended
+        heads = [advantages(rewards, values[..., 0], *ends, *horizon, trust)]
+        gains = settings.task_weight * heads[0]
+        if self._wages:
+            # A bonus's return goes on past an ending, or the policy would shun success.
+            wages, never = self._wages.pay(segment.for_bonus(), real), torch.zeros_like(real)
+            heads.append(advantages(wages, values[..., 1], never, never, *horizon))
+            gains = gains + curiosity * settings.bonus_weight * heads[1]
+        returns, gains = (torch.stack(heads, 2) + values[:-1])[real], gains[real]
         if not settings.baseline:
             return gains / (gains.std() + 1e-6), returns
         gains = (gains - gains.mean()) / (gains.std() + 1e-6)

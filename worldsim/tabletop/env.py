@@ -46,11 +46,14 @@ class TabletopEnv(gymnasium.Env[Observation, Floats]):
         shares = _family_shares(options["family"]) if options.get("family") else self._shares
         super().reset(seed=seed)
         family = str(self.np_random.choice(list(shares), p=list(shares.values())))
-        self.task = draw_task(family, self.np_random)
+        self.task, self._instruction = self._draw(family)
         self.scene = self.task.start
         self._physics = Physics(self.scene)
-        self._instruction = describe(self.task, self.np_random)
         return self._observe()
+
+    def _draw(self, family: str) -> tuple[Task, str]:
+        task = draw_task(family, self.np_random)
+        return task, describe(task, self.np_random)
 
     def step(self, action: Floats) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if self._physics is None:

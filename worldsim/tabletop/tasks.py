@@ -70,7 +70,17 @@ def draw_task(family: str, rng: np.random.Generator) -> Task:
     block, other = rng.permutation(len(BLOCKS))[:2].tolist()
     directions = (*COMPASS, 0j) if family == "block_to_place" else COMPASS
     direction = directions[rng.integers(len(directions))]
-    slightly = bool(rng.integers(2))
+    return draw_start(family, block, other, direction, bool(rng.integers(2)), rng)
+
+
+def draw_start(
+    family: str,
+    block: int,
+    other: int,
+    direction: complex,
+    slightly: bool,
+    rng: np.random.Generator,
+) -> Task:
     while True:
         start = draw_scene(rng, (block, other) if family == "separate" else None)
         task = Task(family, start, block, other, direction, slightly)

@@ -26,7 +26,7 @@ COUNT = _number(int, "a whole number above 0", lambda value: value > 0)
 SEED = _number(int, "a whole number from 0 to 1000000000", lambda value: 0 <= value <= 10**9)
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text).items())
     except (ValueError, AttributeError):
@@ -114,7 +114,7 @@ def add_device(parser: ArgumentParser) -> None:
 
 def add_env_kwargs(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--env-kwargs", metavar="JSON", type=_json_object, default={}, help="for gymnasium.make"
+        "--env-kwargs", metavar="JSON", type=json_object, default={}, help="for gymnasium.make"
     )
 
 

@@ -14,6 +14,7 @@ from worldsim.cli.arguments.common import (
     add_seed,
     add_where,
 )
+from worldsim.exploration.methods import BONUSES
 
 METHODS = ("ppo", "reinforce")
 
@@ -37,6 +38,7 @@ def define_rl(parser: ArgumentParser) -> None:
     add_output(parser, "POLICY")
     add_budget(parser, 3.0)
     parser.add_argument("--method", choices=METHODS, default="ppo", help="default: ppo")
+    parser.add_argument("--bonus", choices=BONUSES, help="for exploring, where reward is rare")
     add_other_reward(parser, "env")
     parser.add_argument(
         "--vision", choices=("parts", "motion"), help="of a new policy (default: the reward's)"

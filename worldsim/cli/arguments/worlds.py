@@ -18,7 +18,9 @@ from worldsim.cli.arguments.common import (
     add_senses,
     add_training,
     add_view,
+    json_object,
 )
+from worldsim.exploration.methods import BONUSES, EXPLORERS, RETURNS
 from worldsim.model.presets import DEFAULT_VAE, PRESETS
 
 
@@ -35,11 +37,28 @@ def define_collect(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--noise", type=NATURAL, default=0.0, help="added to actions; 1 is half their range"
     )
+    _add_exploring(parser)
     parser.add_argument("--no-actions", action="store_true", help="keep the video alone")
     parser.add_argument("--append", action="store_true", help="add to an existing dataset")
     add_env_kwargs(parser)
     add_seed(parser)
     add_json(parser)
+
+
+def _add_exploring(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("exploring").add_argument
+    add("--explore", choices=[*EXPLORERS, *BONUSES], help="seek what is new; start with auto")
+    add("--minutes", type=POSITIVE, help="end after this long, if that is sooner")
+    add("--save-policy", metavar="POLICY", type=Path, help="of a bonus, diayn or go-explore")
+    add("--skills", type=COUNT, help="for diayn (default: 8)")
+    add("--return-by", choices=RETURNS, help="for go-explore (default: snapshot, or else replay)")
+    add(
+        "--tasks",
+        metavar="JSON",
+        type=json_object,
+        nargs="+",
+        help="options for reset, among which thompson chooses (default: among seeds)",
+    )
 
 
 def define_inspect(parser: ArgumentParser) -> None:

@@ -1,0 +1,1 @@
+"""Bonuses for RL, and explorers that gather data."""

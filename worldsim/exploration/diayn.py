@@ -1,0 +1,91 @@
+"""Skills that a classifier can tell apart, with no task (DIAYN, Eysenbach et al. 2019)."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector import VectorEnv, VectorWrapper
+from torch import Tensor
+from torch.nn import functional
+
+from worldsim.exploration.counts import picture_cells
+from worldsim.exploration.curious import Learner, practise
+from worldsim.exploration.site import Site
+from worldsim.grounding.network import head
+from worldsim.grounding.watcher import Watcher
+from worldsim.policy.bonus import Sight
+from worldsim.policy.network import PolicyNetwork
+from worldsim.training.online import Online, Replay
+
+SKILLS, ENVS = 8, 32
+CAPACITY, BATCH = 20_000, 128
+
+
+def skill_name(skill: int) -> str:
+    """The instruction that calls a skill up."""
+    return f"skill{skill + 1}"
+
+
+class Skills(Learner):
+    def __init__(self, skills: int = SKILLS) -> None:
+        self._skills = skills
+
+    def explore(self, site: Site) -> None:
+        policy = self.begin(site)
+        practise(site, policy, Skilled(site.envs(ENVS), policy, self._skills, site.random))
+
+
+class Skilled(VectorWrapper):
+    """Each episode is told a skill, and paid as far as what it has changed gives that away."""
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        policy: PolicyNetwork,
+        skills: int,
+        random: np.random.Generator,
+    ) -> None:
+        super().__init__(env)
+        self._grounding, self._count, self._random = policy.grounding, skills, random
+        self._watcher, self._replay = Watcher(policy.grounding, policy.view), Replay(CAPACITY)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self._ended = np.zeros(self.num_envs, np.bool_)
+        self._skills = self._random.integers(self._count, size=self.num_envs)
+        self._starts = self._scene(observations)
+        self._classifier = head(self._starts.shape[1], self._count)
+        self._learner = Online(self._classifier, 1e-3)
+        return self._told(observations), infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, _, terminated, truncated, infos = self.env.step(actions)
+        restarted, self._ended = self._ended, terminated | truncated
+        self._skills[restarted] = self._random.integers(self._count, size=restarted.sum())
+        scene, skills = self._scene(observations), torch.tensor(self._skills)
+        self._starts[restarted] = scene[restarted]
+        changes = 4 * (scene - self._starts)
+        self._replay.add(changes, skills)
+        with torch.enable_grad():
+            seen, named = self._replay.sample(BATCH)
+            self._learner.minimise(functional.cross_entropy(self._classifier(seen), named))
+        with torch.no_grad():
+            surprise = functional.cross_entropy(self._classifier(changes), skills, reduction="none")
+        rewards = (math.log(self._count) - surprise).numpy() * ~restarted
+        return self._told(observations), rewards, terminated, truncated, infos
+
+    def _scene(self, observations: Any) -> Tensor:
+        """Where the things are. With the robot in it, skills would only pose."""
+        percepts = self._watcher.see(observations, self._ended)
+        sight = Sight.of(self._grounding, self._watcher.canvases, percepts)
+        if parts := sight.parts.shape[1]:
+            return sight.parts[:, int(parts > 1) :, :2].flatten(1)
+        return picture_cells(sight.pictures) / 8
+
+    def _told(self, observations: Any) -> dict[str, Any]:
+        parts = observations if isinstance(observations, Mapping) else {"pixels": observations}
+        return {**parts, "instruction": [skill_name(skill) for skill in self._skills]}
