@@ -67,6 +67,17 @@ def test_so_is_motion_that_the_actions_do_not_cause(play):
     assert not found_in(*frames, actions.roll(1, 0))[0].glimpse
 
 
+def test_running_into_walls_is_not_such_motion():
+    env, pairs, actions = gym.make(TABLETOP, terminate_on_success=False), [], []
+    for seed in range(90):
+        action = np.random.default_rng(seed).uniform(-1, 1, 2).astype(np.float32)
+        env.reset(seed=seed)
+        pairs.append([env.step(action)[0]["pixels"] for _ in range(2 + seed % 20)][-2:])
+        actions.append(action)
+    frames = [to_picture(torch.tensor(np.stack(each))) for each in zip(*pairs, strict=True)]
+    assert len(found_in(*frames, torch.tensor(np.stack(actions)))[0].looks) == 5
+
+
 def test_the_ground_is_not_taken_for_a_thing_where_one_usually_stands(play):
     frames, actions, _ = play
     usual = found_in(*frames, actions)[1].clone()

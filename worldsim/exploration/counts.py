@@ -11,6 +11,7 @@ from worldsim.policy.bonus import Bonus, Sight, Steps
 SLOTS, TABLES = 2**21, 2  # 16 MB of counters, however many cells there are.
 CELL_SHAPE, CELL_LEVELS = (8, 11), 8
 PLACE_CELLS, STATE_CELL = 12, 0.5  # Across the picture, and in standard deviations.
+ROBOT_SHARE = 0.1  # Its own moves are soon known, and would drown what it does to things.
 _MODULUS = 2**31 - 1
 
 
@@ -58,7 +59,8 @@ class UpperConfidence(Bonus):
         else:
             states = (steps.after.states / STATE_CELL).floor().long()
             cells = torch.cat([picture_cells(steps.after.pictures), states], 1)[:, None]
-        return upper_confidence(self._counts.visit(cells), self._total).sum(1)
+        margins = upper_confidence(self._counts.visit(cells), self._total)
+        return ROBOT_SHARE * margins[:, 0] + margins[:, 1:].sum(1)
 
 
 def _places(sight: Sight) -> Tensor:

@@ -1,7 +1,6 @@
 """An explorer that learns by PPO to earn a bonus, and nothing else."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from gymnasium.spaces import Discrete
@@ -15,7 +14,7 @@ from worldsim.policy.newcomer import aimless_play, fresh_senses, newcomer
 from worldsim.policy.ppo import PPO, Settings
 
 ENVS = 16
-EXPLORING = Settings(critic_rounds=0, epochs=3, narrows=False, task_weight=0)
+EXPLORING = Settings(critic_rounds=0, epochs=3, narrows=False, task_weight=0, hindsight=0)
 
 
 def fresh_policy(site: Site) -> PolicyNetwork:
@@ -46,10 +45,9 @@ def practise(
     site: Site,
     policy: PolicyNetwork,
     envs: VectorEnv[Any, Any, Any],
-    bonus: MakeBonus | None = None,
+    bonus: MakeBonus,
     settings: Settings = EXPLORING,
 ) -> None:
-    settings = settings if bonus else replace(settings, task_weight=1)
     PPO(policy, envs, settings, site.seed(), bonus).improve(math.inf)
 
 

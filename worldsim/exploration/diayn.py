@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from torch import Tensor
 from torch.nn import functional
 
-from worldsim.exploration.counts import picture_cells
-from worldsim.exploration.curious import Learner, practise
+from worldsim.exploration.counts import UpperConfidence, picture_cells
+from worldsim.exploration.curious import EXPLORING, Learner, practise
 from worldsim.exploration.site import Site
+from worldsim.grounding.geometry import PartsGrounding
+from worldsim.grounding.language import TASK_SPLIT
 from worldsim.grounding.network import head
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.bonus import Sight
@@ -21,6 +24,7 @@ from worldsim.training.online import Online, Replay
 
 SKILLS, ENVS = 8, 32
 CAPACITY, BATCH = 20_000, 128
+SHARING_UPDATES, GOAL_RADIUS, GOLDEN_TURN = 200, 1.0, 0.382
 
 
 def skill_name(skill: int) -> str:
@@ -34,7 +38,27 @@ class Skills(Learner):
 
     def explore(self, site: Site) -> None:
         policy = self.begin(site)
-        practise(site, policy, Skilled(site.envs(ENVS), policy, self._skills, site.random))
+        if isinstance(policy.grounding, PartsGrounding):
+            _share_out(policy.grounding, self._skills)
+        envs = Skilled(site.envs(ENVS), policy, self._skills, site.random)
+        # Until skills touch something, no classifier can tell them apart.
+        practise(site, policy, envs, UpperConfidence, replace(EXPLORING, task_weight=1))
+
+
+def _share_out(grounding: PartsGrounding, skills: int) -> None:
+    """Have each skill begin by looking at one thing, from one side. It still does nothing."""
+    if not len(things := grounding.parts.movable().nonzero()[:, 0]):
+        return
+    numbers = torch.arange(skills)
+    subjects = things[numbers * len(things) // skills]
+    angles = math.tau * (torch.rand(()) + GOLDEN_TURN * numbers)
+    tokens = grounding.tokenise([skill_name(skill) for skill in range(skills)])
+    learner = Online(grounding.language, 3e-3)
+    for _ in range(SHARING_UPDATES):
+        likely, _, anchors, goals, _ = grounding.read(tokens).split(TASK_SPLIT, 1)
+        misses = goals - GOAL_RADIUS * torch.stack([angles.cos(), angles.sin()], 1)
+        loss = misses.square().mean() + anchors.square().mean()
+        learner.minimise(loss + functional.nll_loss((likely + 1e-9).log(), subjects))
 
 
 class Skilled(VectorWrapper):

@@ -12,7 +12,7 @@ from worldsim.data.corpus import Corpus, Track, window_rows
 from worldsim.data.view import split_canvas
 from worldsim.grounding.geometry import NEAR
 from worldsim.grounding.motion import Greys
-from worldsim.grounding.network import Eyes, Grounding, Percepts, Situation, Vision
+from worldsim.grounding.network import Aim, Eyes, Grounding, Percepts, Situation, Vision
 from worldsim.grounding.parts import Parts, Places, is_flat
 from worldsim.grounding.poses import Poses
 
@@ -86,7 +86,7 @@ class Lessons:
         else:
             vision.requires_grad_(True)
         if isinstance(vision, Places):
-            self._movable, self._robot = vision.movable(), vision.robot()
+            self._movable = vision.movable()
 
     def _see(self, picks: Tensor) -> Tensor:
         texts = [self._texts[number] for number in self._sentence[picks].tolist()]
@@ -129,20 +129,24 @@ class Lessons:
         return torch.ones(len(picks))
 
     def hindsight_loss(self, situation: Situation, picks: Tensor) -> Tensor:
-        """In a success, the subject is likely what moved, or what the robot ended beside.
-
-        If it moved, the goal is where it ended.
-        """
-        if (aim := situation.aim) is None:
+        if situation.aim is None or not isinstance(vision := self._grounding.parts, Places):
             return torch.zeros(())
-        start, end = (self._parts[index[picks], :, :2] for index in (self.first, self.last))
-        moves = (end - start).norm(dim=2) * self._movable
-        moved = (moves / moves.amax(1, keepdim=True).clamp(min=MOVED)).square()
-        gaps = (end - (self._robot @ end)[:, None]).norm(dim=2).masked_fill(~self._movable, 1e3)
-        beside = ((gaps.amin(1, keepdim=True) - gaps) / MOVED).exp()
-        likelihood = (aim.subject * (moved + beside) / 2).sum(1)
-        subject = aim.subject.detach()
-        arrival = (subject[..., None] * end).sum(1)
-        miss = ((aim.goal - arrival).square().sum(1) + 1e-3).sqrt() / NEAR
-        miss = miss * ((subject * moves).sum(1) > MOVED)
-        return ((miss - (likelihood + 0.02).log()) * self.succeeds[picks]).mean()
+        start, end = (self._parts[index[picks]] for index in (self.first, self.last))
+        return (hindsight_misses(situation.aim, start, end, vision) * self.succeeds[picks]).mean()
+
+
+def hindsight_misses(aim: Aim, first: Tensor, last: Tensor, vision: Places) -> Tensor:
+    """In a success, the subject is likely what moved, or what the robot ended beside.
+
+    If it moved, the goal is where it ended.
+    """
+    start, end, movable = first[..., :2], last[..., :2], vision.movable()
+    moves = (end - start).norm(dim=2) * movable
+    moved = (moves / moves.amax(1, keepdim=True).clamp(min=MOVED)).square()
+    gaps = (end - (vision.robot() @ end)[:, None]).norm(dim=2).masked_fill(~movable, 1e3)
+    beside = ((gaps.amin(1, keepdim=True) - gaps) / MOVED).exp()
+    likelihood = (aim.subject * (moved + beside) / 2).sum(1)
+    subject = aim.subject.detach()
+    arrival = (subject[..., None] * end).sum(1)
+    miss = ((aim.goal - arrival).square().sum(1) + 1e-3).sqrt() / NEAR
+    return miss * ((subject * moves).sum(1) > MOVED) - (likelihood + 0.02).log()

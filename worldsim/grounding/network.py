@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from worldsim.grounding.keypoints import Keypoints
 from worldsim.grounding.parts import Places
@@ -25,8 +27,20 @@ class Percepts:
     states: Tensor  # (n, state_dim)
     tokens: Tensor  # (n, words, ...)
 
-    def __getitem__(self, rows: Tensor) -> "Percepts":
+    def __getitem__(self, rows: Tensor | slice) -> "Percepts":
         return Percepts(self.parts[rows], self.first[rows], self.states[rows], self.tokens[rows])
+
+
+def joined(batches: list[Percepts]) -> Percepts:
+    words = max(batch.tokens.shape[1] for batch in batches)
+    return Percepts(
+        torch.cat([batch.parts for batch in batches]),
+        torch.cat([batch.first for batch in batches]),
+        torch.cat([batch.states for batch in batches]),
+        torch.cat(
+            [functional.pad(b.tokens, (0, 0, 0, words - b.tokens.shape[1])) for b in batches]
+        ),
+    )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from torch.distributions import Categorical, Normal
 from torch.nn import functional
 
 from worldsim.data.collect import FIRST_SEED
-from worldsim.grounding.network import Percepts, Situation
+from worldsim.grounding.network import Percepts, Situation, joined
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.bonus import Sight, Steps
 from worldsim.policy.network import PolicyNetwork
@@ -52,7 +52,8 @@ class Segment:
     ended: Tensor
     succeeded: Tensor
     real: Tensor  # Whether the env stepped, rather than restarted.
-    sights: Sight | None = None  # For a bonus. Flattened, with one more step than the rest.
+    triumphs: list[Percepts]  # The moments at which episodes first succeeded.
+    sights: Sight | None  # For a bonus. Flattened, with one more step than the rest.
 
     def for_bonus(self) -> Steps:
         """The real steps."""
@@ -151,6 +152,7 @@ class Gatherer:
     @torch.no_grad()
     def _gather(self, count: int, spread: Tensor, persistence: float) -> Segment:
         seen, features, steps, sights = [], [], [], self._sights()
+        self._triumphs: list[Percepts] = []
         for _ in range(count):
             seen.append(self._now)
             options = Options.of(self._network, self._now)
@@ -168,13 +170,18 @@ class Gatherer:
             sights += self._sights()
         features.append(self._network.grounding(self._now.percepts).features)
         moments = Moments(
-            _joined([each.percepts for each in seen]),
-            self._now.planned and _joined([each.planned for each in seen if each.planned]),
+            joined([each.percepts for each in seen]),
+            self._now.planned and joined([each.planned for each in seen if each.planned]),
             torch.cat([each.offsets for each in seen]),
         )
         columns = map(torch.stack, zip(*steps, strict=True))
-        segment = Segment(moments, torch.stack(features), *columns)
-        segment = replace(segment, sights=Sight.joined(sights)) if sights else segment
+        segment = Segment(
+            moments,
+            torch.stack(features),
+            *columns,
+            self._triumphs,
+            Sight.joined(sights) if sights else None,
+        )
         self.curves.steps += int(segment.real.sum())
         if self._recent:
             success, total = np.mean(self._recent, 0).tolist()
@@ -194,9 +201,10 @@ class Gatherer:
         restarted, self._ended = self._ended, terminated | truncated
         self._move_on(self._watcher.see(observations, restarted), torch.from_numpy(restarted))
         self._totals = (self._totals + rewards) * ~restarted
-        self._succeeded = (
-            self._succeeded | np.asarray(infos.get("is_success", False), bool)
-        ) & ~restarted
+        success = np.asarray(infos.get("is_success", False), bool) & ~restarted
+        if (first := success & ~self._succeeded).any():
+            self._triumphs.append(self._now.percepts[torch.from_numpy(first)])
+        self._succeeded = self._succeeded & ~restarted | success
         self._recent.extend(
             zip(self._succeeded[self._ended], self._totals[self._ended], strict=True)
         )
@@ -215,15 +223,3 @@ class Gatherer:
                 states=percepts.states.where(due[:, None], planned.states),
             )
         self._now = Moments(percepts, planned, offsets)
-
-
-def _joined(batches: list[Percepts]) -> Percepts:
-    words = max(batch.tokens.shape[1] for batch in batches)
-    return Percepts(
-        torch.cat([batch.parts for batch in batches]),
-        torch.cat([batch.first for batch in batches]),
-        torch.cat([batch.states for batch in batches]),
-        torch.cat(
-            [functional.pad(b.tokens, (0, 0, 0, words - b.tokens.shape[1])) for b in batches]
-        ),
-    )

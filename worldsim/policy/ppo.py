@@ -11,15 +11,15 @@ from gymnasium.vector import VectorEnv
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worldsim.grounding.geometry import PartsGrounding
 from worldsim.grounding.network import head
 from worldsim.policy.bonus import MakeBonus, Wages
 from worldsim.policy.experience import Curves, Gatherer, Options, Segment, exploring_spread
 from worldsim.policy.network import PolicyNetwork
+from worldsim.policy.triumphs import Triumphs
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit, share_done
 
 LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
-# Standard deviations. A learned reward's leaps up are mostly its errors, but a fall may be a ruin.
-ADVANTAGE_LIMITS = (-4.0, 2.0)
 # Exploration narrows to this share, by this part of the run. Otherwise a policy learns to stop
 # short and let the noise finish the task, and stalls when it acts without any.
 NARROWEST, NARROW_BY = 0.3, 0.55
@@ -46,18 +46,27 @@ class Settings:
     entropy: float = 0.0  # On that of the choice of mode.
     persistence: float = 0.0  # The chance, at first, that a step draws its mode with the same luck.
     critic_teaches: bool = False  # Whether the critic's error also trains the features.
+    hindsight: float = 0.1  # On what a newcomer's successes say of the meaning of its words.
+    # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall may be ruin.
+    advantage_limits: tuple[float, float] = (-4.0, 2.0)
     narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
     task_weight: float = 1.0  # Of the advantage by the env's reward,
     bonus_weight: float = 0.1  # and of that by a bonus.
 
     def for_newcomer(self, network: PolicyNetwork) -> "Settings":
         """A policy that has cloned nothing has nothing to stay near, and far to go."""
+        settings, taught = self, network.history[0].get("taught")
+        if not (taught or network.grounding.by_motion):
+            # A rare reward does not look ahead, and its leap is all that there is to learn from.
+            trace = max(self.trace, 0.88)
+            settings = replace(self, discount=0.94, trace=trace, advantage_limits=(-4.0, 10.0))
         return replace(
-            self,
+            settings,
             rate=1e-3,
             anchor=0,
             critic_pace=2,
-            language_pace=0 if network.history[0].get("taught") else self.language_pace,
+            language_pace=0 if taught else self.language_pace,
+            hindsight=0 if taught else self.hindsight,
             entropy=0.01,
             persistence=0.85 * network.categorical,
             critic_teaches=network.grounding.by_motion,
@@ -131,6 +140,9 @@ class PPO(nn.Module):
         settings = settings.for_task(network.patience())
         # A bonus has a value head of its own.
         self.network, self.critic = network, head(network.grounding.width, 1 + bool(bonus))
+        if not network.cloned:  # Until the first reward, a random critic would be all the signal.
+            for weight in self.critic[-1].parameters():
+                nn.init.zeros_(weight)
         self._wages = bonus and Wages(bonus, settings.discount)
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)
@@ -138,6 +150,9 @@ class PPO(nn.Module):
         self._gatherer = Gatherer(network, envs, seed, looks=bool(bonus))
         self.curves = self._gatherer.curves
         self._known: Tensor | None = None
+        self._triumphs = None
+        if settings.hindsight and not network.cloned and type(network.grounding) is PartsGrounding:
+            self._triumphs = Triumphs(network.grounding)
 
     def improve(
         self, deadline: float, updates: int | None = None, checkpoint: Checkpoint | None = None
@@ -168,15 +183,18 @@ class PPO(nn.Module):
         while True:
             updates = rounds * settings.epochs * settings.minibatches
             done = share_done(plan, updates, time.monotonic() - started)
-            wide = max(0, 1 - done / NARROW_BY) if settings.narrows else 1
+            done *= settings.narrows
+            wide = max(0, 1 - done / NARROW_BY)
             spread = self._spread * (NARROWEST + wide * (1 - NARROWEST))
             segment = self._gatherer.gather(settings.segment, spread, wide * settings.persistence)
             rounds += 1
+            if self._triumphs:
+                self._triumphs.add(segment.triumphs)
             real = segment.real
             moments, modes = segment.moments[real.flatten()], segment.modes[real]
             actions, old_densities = segment.actions[real], segment.log_densities[real]
             with torch.no_grad():
-                gains, returns = self._credit(segment, wide)
+                gains, returns = self._credit(segment, 1 - done)
                 cloned = Options.of(self.reference, moments).mean(modes).clamp(-1, 1)
             for _ in range(settings.epochs):
                 for picks in torch.randperm(len(modes)).chunk(settings.minibatches):
@@ -192,6 +210,8 @@ class PPO(nn.Module):
                     }
                     if settings.entropy:
                         losses["entropy"] = -settings.entropy * options.entropy()
+                    if self._triumphs:
+                        losses["hindsight"] = settings.hindsight * self._triumphs.loss()
                     if settings.baseline:
                         seen = options.situation.features
                         values = self.critic(seen if settings.critic_teaches else seen.detach())
@@ -222,4 +242,4 @@ class PPO(nn.Module):
         if not settings.baseline:
             return gains / (gains.std() + 1e-6), returns
         gains = (gains - gains.mean()) / (gains.std() + 1e-6)
-        return gains.clamp(*ADVANTAGE_LIMITS), returns
+        return gains.clamp(*settings.advantage_limits), returns

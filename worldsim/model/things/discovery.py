@@ -102,7 +102,12 @@ def _uncaused_share(before: Tensor, after: Tensor, radii: Tensor, actions: Tenso
     for thing, rows in enumerate(alone.T):
         causes = torch.cat([actions, torch.view_as_real(before[:, thing])], 1)[rows]
         causes, moves = functional.pad(causes, (0, 1), value=1), shifts[rows, thing]
-        uncaused += float((moves - causes @ (causes.pinverse(1e-6) @ moves)).square().sum())
+        expected = causes @ (causes.pinverse(1e-6) @ moves)
+        # To stop short is no chance: a wall does that. Nor must it bend the fit.
+        free = (moves.abs() + 0.5 > expected.abs() / 2).all(1)
+        expected = causes @ (causes[free].pinverse(1e-6) @ moves[free])
+        excused = moves.clamp(expected.clamp(max=0), expected.clamp(min=0))
+        uncaused += float((moves - excused).square().sum())
     return uncaused / float(shifts[alone].square().sum() + 1e-6)
 
 
