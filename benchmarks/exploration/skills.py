@@ -19,7 +19,7 @@ from worldsim.policy.policy import load_policy
 from worldsim.tabletop.shapes import TABLE
 from worldsim.training.online import Online
 
-FRAMES, STEPS, STARTS = 150_000, 60, 50  # Each skill is tried from so many starts, twice over.
+FRAMES, STEPS, STARTS = 240_000, 60, 50  # Each skill is tried from so many starts, twice over.
 
 
 def play(policy_folder: Path, first_seed: int) -> tuple[torch.Tensor, np.ndarray]:

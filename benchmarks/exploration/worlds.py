@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from benchmarks.commands import worldsim
+from benchmarks.exploration.watched import ACTORS, FRAMES
 from benchmarks.kept import UNSEEN_SEED, kept
 from benchmarks.table import Table
 from worldsim.audit.metrics import decibels, squared_errors
 from worldsim.audit.replayer import Replayer
 from worldsim.cli.envs import TABLETOP, make_env
-from worldsim.data.actors import RandomActor, SmoothRandomActor
 from worldsim.data.collect import collect
 from worldsim.data.corpus import load_corpus
 from worldsim.model.replay import spread_windows
@@ -23,8 +23,7 @@ from worldsim.model.sampler import Sampling
 from worldsim.model.transitions import Recordings
 from worldsim.simulator.simulator import load_simulator
 
-FRAMES, MINUTES, HORIZON, WINDOWS = 30_000, 4, 10, 1024
-ACTORS = {"random": RandomActor, "smooth": SmoothRandomActor}
+MINUTES, HORIZON, WINDOWS = 4, 10, 1024
 ENVS: dict[str, tuple[str, dict[str, Any]]] = {
     "tabletop": (TABLETOP, {"terminate_on_success": False}),
     "pusht": ("gym_pusht:gym_pusht/PushT-v0", {"obs_type": "pixels_agent_pos"}),

@@ -14,8 +14,8 @@ from worldsim.policy.bonus import shrunk
 from worldsim.training.online import Online, Replay
 
 HEADS, HIDDEN, PRIOR_SCALE = 10, 64, 3.0
-DISCOUNT, SHARED = 0.99, 0.5  # Each head learns from about this share of the steps.
-CAPACITY, BATCH, STEPS_AN_UPDATE, UPDATES_A_TARGET = 20_000, 64, 2, 25
+DISCOUNT, SHARED = 0.95, 0.5  # Each head learns from about this share of the steps.
+CAPACITY, BATCH, STEPS_AN_UPDATE, UPDATES_A_TARGET = 20_000, 64, 2, 4
 
 
 class Heads(nn.Module):

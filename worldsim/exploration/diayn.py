@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv, VectorWrapper
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from worldsim.exploration.counts import UpperConfidence, picture_cells
@@ -16,7 +16,6 @@ from worldsim.exploration.curious import EXPLORING, Learner, practise
 from worldsim.exploration.site import Site
 from worldsim.grounding.geometry import PartsGrounding
 from worldsim.grounding.language import TASK_SPLIT
-from worldsim.grounding.network import head
 from worldsim.grounding.watcher import Watcher
 from worldsim.policy.bonus import Sight
 from worldsim.policy.network import PolicyNetwork
@@ -24,7 +23,11 @@ from worldsim.training.online import Online, Replay
 
 SKILLS, ENVS = 8, 32
 CAPACITY, BATCH = 20_000, 128
-SHARING_UPDATES, GOAL_RADIUS, GOLDEN_TURN = 200, 1.0, 0.382
+BLUR = 0.5  # Noise on what the classifier learns from, so that skills must differ plainly.
+WORTH = 0.1  # Brings a return to about one.
+SHARING_UPDATES, GOAL_RADIUS, TURN = 200, 1.0, 0.45
+# Until skills touch something no classifier can tell them apart, so a little bonus is added.
+SETTINGS = replace(EXPLORING, task_weight=1, bonus_weight=0.03, language_pace=0)
 
 
 def skill_name(skill: int) -> str:
@@ -41,8 +44,7 @@ class Skills(Learner):
         if isinstance(policy.grounding, PartsGrounding):
             _share_out(policy.grounding, self._skills)
         envs = Skilled(site.envs(ENVS), policy, self._skills, site.random)
-        # Until skills touch something, no classifier can tell them apart.
-        practise(site, policy, envs, UpperConfidence, replace(EXPLORING, task_weight=1))
+        practise(site, policy, envs, UpperConfidence, SETTINGS)
 
 
 def _share_out(grounding: PartsGrounding, skills: int) -> None:
@@ -51,7 +53,7 @@ def _share_out(grounding: PartsGrounding, skills: int) -> None:
         return
     numbers = torch.arange(skills)
     subjects = things[numbers * len(things) // skills]
-    angles = math.tau * (torch.rand(()) + GOLDEN_TURN * numbers)
+    angles = math.tau * (torch.rand(()) + TURN * numbers)
     tokens = grounding.tokenise([skill_name(skill) for skill in range(skills)])
     learner = Online(grounding.language, 3e-3)
     for _ in range(SHARING_UPDATES):
@@ -82,8 +84,10 @@ class Skilled(VectorWrapper):
         self._ended = np.zeros(self.num_envs, np.bool_)
         self._skills = self._random.integers(self._count, size=self.num_envs)
         self._starts = self._scene(observations)
-        self._classifier = head(self._starts.shape[1], self._count)
-        self._learner = Online(self._classifier, 1e-3)
+        # A deeper one learns the latest episodes by heart, and is wrong about each new one.
+        self._classifier = nn.Linear(self._starts.shape[1], self._count, bias=False)
+        nn.init.zeros_(self._classifier.weight)
+        self._learner = Online(self._classifier, 3e-3)
         return self._told(observations), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -96,10 +100,12 @@ class Skilled(VectorWrapper):
         self._replay.add(changes, skills)
         with torch.enable_grad():
             seen, named = self._replay.sample(BATCH)
+            seen = seen + BLUR * torch.randn_like(seen)
             self._learner.minimise(functional.cross_entropy(self._classifier(seen), named))
         with torch.no_grad():
             surprise = functional.cross_entropy(self._classifier(changes), skills, reduction="none")
-        rewards = (math.log(self._count) - surprise).numpy() * ~restarted
+        # If a wrong guess cost anything, the safest skill would be to touch nothing.
+        rewards = WORTH * (math.log(self._count) - surprise).relu().numpy() * ~restarted
         return self._told(observations), rewards, terminated, truncated, infos
 
     def _scene(self, observations: Any) -> Tensor:

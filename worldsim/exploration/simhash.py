@@ -11,7 +11,7 @@ from worldsim.training.online import Online
 
 BITS = 16  # With many more, each picture of a rich scene has a code to itself.
 FEATURES, HIDDEN = 32, 64
-LEARNING_STEPS, BATCH, PASSES = 10_000, 64, 3
+LEARNING_STEPS, BATCH = 20_000, 64
 
 
 class SimHash(Bonus):
@@ -58,7 +58,7 @@ class LearnedSimHash(SimHash):
             self._seen += len(steps)
             pixels = self._whiten(steps.after.pictures).flatten(1)
             self._encoder.train()
-            for picks in torch.randint(len(steps), (1 + PASSES * len(steps) // BATCH, BATCH)):
+            for picks in torch.randint(len(steps), (1 + len(steps) // BATCH, BATCH)):
                 self._learner.minimise(
                     functional.mse_loss(self._both(pixels[picks]), pixels[picks])
                 )

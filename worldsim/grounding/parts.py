@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worldsim.grounding.static import static
 from worldsim.training.loop import Losses, Plan, fit
 
 PARTS = 8
@@ -51,6 +52,7 @@ class Parts(Places):
     background: Tensor
     basis: Tensor
     spare: Tensor
+    heeded: Tensor  # Zero for the cells that show static.
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -59,6 +61,7 @@ class Parts(Places):
         self.assign = nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, PARTS + 1))
         self.register_buffer("spare", torch.zeros(PARTS + 1))  # Shuts off parts with no colour.
         self.register_buffer("background", torch.zeros(rows * columns, 3))
+        self.register_buffer("heeded", torch.ones(rows * columns, 1))
         axes = [(2 * torch.arange(n) + 1 - n) / max(rows, columns) for n in (rows, columns)]
         y, x = (grid.flatten() for grid in torch.meshgrid(axes, indexing="ij"))
         basis = torch.stack([torch.ones_like(x), x, y, x * x, y * y, x * y], 1)
@@ -98,7 +101,7 @@ class Parts(Places):
 
     def _moments(self, weights: Tensor) -> tuple[Tensor, ...]:
         # In double precision, so that the size of the batch does not show in the rounding.
-        sums = (weights.double() @ self.basis.double()).float()
+        sums = (weights.double() @ (self.heeded * self.basis).double()).float()
         _, x, y, xx, yy, xy = (sums / (sums[..., :1] + 1e-3)).unbind(2)
         return sums[..., 0], x, y, xx - x * x, yy - y * y, xy - x * y
 
@@ -107,6 +110,9 @@ class Parts(Places):
         rows = rows[torch.randperm(len(rows))[:SAMPLE_FRAMES]]
         cells = self._cells(frames[rows]).mT
         self.background.copy_(cells[:128].median(0).values)
+        noisy = functional.max_pool2d(static(frames[rows[:128]])[None].float(), self.pool)
+        self.heeded.copy_(1 - noisy.view(-1, 1))
+        cells = cells.where(self.heeded > 0, self.background)
         colours = _distinct_colours(cells[:128], self.background)
         self.spare[1 + len(colours) :] = -1e4
         owners = torch.arange(cells.shape[1]) % len(colours)
@@ -133,7 +139,9 @@ class Parts(Places):
 
 def is_flat(frames: Tensor) -> bool:
     """Whether these uint8 frames show a few flat colours on a plain ground."""
-    pixels = frames.reshape(-1, 3).long()
+    pixels = frames[:, ~static(frames)].reshape(-1, 3).long()
+    if len(pixels) < frames[..., 0].numel() / 2:
+        return False
     # A video codec moves a flat colour by a few levels.
     things = pixels[(pixels - pixels.median(0).values).abs().amax(1) > 8]
     counts = torch.bincount((things // 32 * torch.tensor([64, 8, 1])).sum(1), minlength=PARTS)

@@ -47,7 +47,7 @@ class Settings:
     persistence: float = 0.0  # The chance, at first, that a step draws its mode with the same luck.
     critic_teaches: bool = False  # Whether the critic's error also trains the features.
     hindsight: float = 0.1  # On what a newcomer's successes say of the meaning of its words.
-    # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall may be ruin.
+    # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall is ruin.
     advantage_limits: tuple[float, float] = (-4.0, 2.0)
     narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
     task_weight: float = 1.0  # Of the advantage by the env's reward,

@@ -64,7 +64,7 @@ def _progress_bar(plan: Plan, shown: bool) -> "tqdm[NoReturn]":
         bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}",
         smoothing=0,
         mininterval=REPORT_SECONDS if sys.stderr.isatty() else 10,
-        disable=not shown,
+        disable=not shown or (plan.seconds == math.inf and not plan.updates),
     )
 
 
