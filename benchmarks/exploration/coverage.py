@@ -9,7 +9,6 @@ from PIL import Image, ImageDraw
 from benchmarks.exploration.watched import ACTORS, FRAMES, named, trace, visits
 from benchmarks.table import Table
 from worldsim.exploration.methods import BONUSES
-from worldsim.tabletop.shapes import TABLE
 
 METHODS = (*ACTORS, *BONUSES, "diayn", "go-explore", "thompson", "auto")
 CELLS, SIDE, CAPTION, COLUMNS = 32, 96, 14, 7

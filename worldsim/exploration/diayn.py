@@ -27,7 +27,7 @@ BLUR = 0.5  # Noise on what the classifier learns from, so that skills must diff
 WORTH = 0.1  # Brings a return to about one.
 SHARING_UPDATES, GOAL_RADIUS, TURN = 200, 1.0, 0.45
 # Until skills touch something no classifier can tell them apart, so a little bonus is added.
-SETTINGS = replace(EXPLORING, task_weight=1, bonus_weight=0.03, language_pace=0)
+SETTINGS = replace(EXPLORING, task_weight=1, bonus_weight=0.2, language_pace=0)
 
 
 def skill_name(skill: int) -> str:

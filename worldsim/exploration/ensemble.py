@@ -42,6 +42,11 @@ class Ensemble(nn.Module):
             scene = (sight.pictures.flatten(1) - self._centre) @ self._components
         return torch.cat([scene, NEAR * sight.states], 1)
 
+    def things(self, codes: Tensor) -> Tensor:
+        """The places of all parts but the robot."""
+        parts = codes[:, : self._parts * len(PART_SCALES)].unflatten(1, (-1, len(PART_SCALES)))
+        return parts[:, 1:, :2].flatten(1)
+
     def _inputs(self, codes: Tensor, actions: Tensor) -> Tensor:
         if self._parts < 2:
             return torch.cat([codes, actions], -1)

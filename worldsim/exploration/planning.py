@@ -11,8 +11,10 @@ from worldsim.exploration.stepping import Stepper, joined
 from worldsim.policy.bonus import Steps
 
 ENVS = 16
-CANDIDATES, HORIZON, PLAYED = 32, 8, 4  # Of the best candidate, the first few steps are played.
+CANDIDATES, HORIZON, PLAYED = 48, 8, 3  # Of the best candidate, the first few steps are played.
 FIRST_STEPS, UPDATES = 32, 8  # Random steps of each env, and updates after each plan.
+VIGOURS = (1.0, 0.75)  # Each env keeps to its own share of the range of actions.
+STRAY = 0.4
 CORRELATIONS = (0.7, 0.99)  # Between one action and the next.
 
 
@@ -20,21 +22,36 @@ class Planner:
     def explore(self, site: Site) -> None:
         stepper = Stepper(site, ENVS)
         last = torch.zeros(stepper.count, stepper.action_dim)
+        first = stepper.sight
         plan = _drifts(last, 1, FIRST_STEPS, stepper.discrete)[:, :, 0]
         steps = _played(stepper, plan)
         world = Ensemble(steps)
+        starts = world.things(world.encode(first))
+        # Left to choose, it would always go flat out, since that is the least certain.
+        vigour = torch.linspace(*VIGOURS, stepper.count)[:, None, None]
         while True:
             if len(steps):
                 world.learn(steps, UPDATES)
             plans = _drifts(plan[-1], CANDIDATES, HORIZON, stepper.discrete)
+            drift, plans = plans, plans if stepper.discrete else vigour * plans
             codes = world.encode(stepper.sight).repeat_interleave(CANDIDATES, 0)
             promise = torch.zeros(len(codes))
             for actions in plans:
                 codes, doubt = world.imagine(codes, actions.flatten(0, 1))
-                promise += doubt
+                promise += doubt * _nearness(world.things(codes), starts)
             best = promise.view(-1, CANDIDATES).argmax(1)
-            plan = plans[:PLAYED, np.arange(len(best)), best]
-            steps = _played(stepper, plan)
+            chosen = slice(PLAYED), np.arange(len(best)), best
+            plan, steps = drift[chosen], _played(stepper, plans[chosen])
+
+
+def _nearness(things: Tensor, starts: Tensor) -> Tensor:
+    """How near the things stay to where episodes have them at first.
+
+    Jams at the edge of reach are the hardest to predict, but tasks are seldom set there.
+    """
+    low, high = starts.aminmax(dim=0)
+    strayed = (things - things.clamp(low, high)).abs().sum(1)
+    return (-strayed / STRAY).exp()
 
 
 def _played(stepper: Stepper, plan: Tensor) -> Steps:

@@ -20,7 +20,7 @@ NEAR = 0.3  # Distances are given in this unit, about a seventh of the frame.
 OTHERS, LAYOUT = 24, 8
 RELATIONS = 5
 RELATED = 5 * RELATIONS  # The first features, which are of the subject, goal and robot alone.
-SURE = 0.85
+SURE, NAMED = 0.85, 0.6
 BERTH = 0.15  # Times two parts' sizes together, it is a distance at which they pass each other.
 
 
@@ -30,10 +30,12 @@ class PartsGrounding(Grounding):
     sureness: Tensor  # The weight that training has lately given to the likeliest subject.
     task_width = sum(TASK_SPLIT)
 
-    def __init__(self, view: View, text_encoder: str | None, takes_sides: bool) -> None:
+    def __init__(
+        self, view: View, text_encoder: str | None, takes_sides: bool, guesses: bool = False
+    ) -> None:
         """A policy must pick a way round things, while a reward must not jump between sides."""
         super().__init__()
-        self._takes_sides = takes_sides
+        self._takes_sides, self._guesses = takes_sides, guesses
         self.parts = Parts(*canvas_shape(view.cameras))
         self.language = Language(text_encoder)
         self.register_buffer("sureness", torch.zeros(()))
@@ -59,10 +61,19 @@ class PartsGrounding(Grounding):
             self.sureness.lerp_(likely.detach().amax(1).mean(), 0.05)
         return likely
 
+    def _or_nearest(self, subjects: Tensor, places: Tensor) -> Tensor:
+        """Until its words pick a thing out, a policy that guesses takes the nearest one."""
+        if self.training or not (movable := self.parts.movable()).any():
+            return subjects
+        gaps = length(places - (self.parts.robot() @ places)[:, None])[..., 0]
+        nearest = decided(-gaps.masked_fill(~movable, 1e4))
+        return decided(subjects).where(subjects.amax(1, keepdim=True) > NAMED, nearest)
+
     def relate(self, task: Tensor, parts: Tensor, first: Tensor, states: Tensor) -> Situation:
         likely, references, anchors, offset, gist = task.split(TASK_SPLIT, 1)
-        subjects = self._subjects(likely)
-        places = parts[..., :2]
+        subjects, places = self._subjects(likely), parts[..., :2]
+        if self._guesses:
+            subjects = self._or_nearest(subjects, places)
         roles = torch.stack(
             [subjects, references, self.parts.robot().to(subjects).expand_as(subjects)], 1
         )

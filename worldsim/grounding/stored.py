@@ -41,6 +41,7 @@ class Senses:
     goal: bool = False  # Whether the task is a picture of how things should end.
     shown: bool = False  # Whether it is what one video showed.
     ahead: int = 0  # If not zero, there is no task but to reach a picture in so many steps.
+    guesses: bool = False  # Whether it tries the nearest thing until its words name one.
 
     def fetch(self) -> None:
         """Load the pretrained parts, whose failure is no damage to a folder that names them."""
@@ -74,7 +75,9 @@ class GroundedModel(nn.Module):
         if self.senses.vision == "parts" and self.senses.goal:
             return GoalGrounding(self.view)
         if self.senses.vision == "parts":
-            return PartsGrounding(self.view, self.senses.text_encoder, self.takes_sides)
+            return PartsGrounding(
+                self.view, self.senses.text_encoder, self.takes_sides, self.senses.guesses
+            )
         if self.senses.vision == "poses":
             return HeadingsGrounding(self.view)
         return KeypointGrounding(self.view, self.senses.text_encoder, self.senses.goal)

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -34,7 +35,7 @@ def fresh_senses(corpus: Corpus, discrete: bool) -> Senses:
 def newcomer(corpus: Corpus, senses: Senses | GroundedModel, discrete: bool) -> PolicyNetwork:
     """`corpus` is some aimless play. Given a model, such as a reward, it sees and reads as that."""
     view, teacher = corpus.view, senses if isinstance(senses, GroundedModel) else None
-    senses = senses.senses if isinstance(senses, GroundedModel) else senses
+    senses = senses.senses if isinstance(senses, GroundedModel) else replace(senses, guesses=True)
     actions = len(view.action_low)
     network = PolicyNetwork(view, senses, modes=actions if discrete else 1, categorical=discrete)
     grounding = network.grounding

@@ -23,6 +23,7 @@ LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
 # Exploration narrows to this share, by this part of the run. Otherwise a policy learns to stop
 # short and let the noise finish the task, and stalls when it acts without any.
 NARROWEST, NARROW_BY = 0.3, 0.55
+SATED = 0.03  # The rate of success that halves a bonus.
 SHORT_TASK = 40  # Steps. The settings are for tasks up to this long.
 
 
@@ -51,7 +52,7 @@ class Settings:
     advantage_limits: tuple[float, float] = (-4.0, 2.0)
     narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
     task_weight: float = 1.0  # Of the advantage by the env's reward,
-    bonus_weight: float = 0.1  # and of that by a bonus.
+    bonus_weight: float = 0.5  # and of that by a bonus.
 
     def for_newcomer(self, network: PolicyNetwork) -> "Settings":
         """A policy that has cloned nothing has nothing to stay near, and far to go."""
@@ -125,6 +126,24 @@ def _against_time(segment: Segment, trust: Tensor, discount: float) -> Tensor:
     return segment.rewards - cost * torch.where(escapes, 1 / max(1 - discount, 1e-3), 1)
 
 
+class Critic(nn.ModuleList):
+    """A value head for the env's reward, and another for any bonus."""
+
+    def __init__(self, network: PolicyNetwork, count: int) -> None:
+        heads = [head(network.grounding.width, 1) for _ in range(count)]
+        super().__init__(heads)
+        if not network.cloned:  # Until the first reward, a random head would be all the signal.
+            for weight in heads[0][-1].parameters():
+                nn.init.zeros_(weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([each(features) for each in self], -1)
+
+
+def _standard(gains: Tensor) -> Tensor:
+    return (gains - gains.mean()) / (gains.std() + 1e-6)
+
+
 class PPO(nn.Module):
     def __init__(
         self,
@@ -138,11 +157,7 @@ class PPO(nn.Module):
         network.check_trainable()
         settings = settings if network.cloned else settings.for_newcomer(network)
         settings = settings.for_task(network.patience())
-        # A bonus has a value head of its own.
-        self.network, self.critic = network, head(network.grounding.width, 1 + bool(bonus))
-        if not network.cloned:  # Until the first reward, a random critic would be all the signal.
-            for weight in self.critic[-1].parameters():
-                nn.init.zeros_(weight)
+        self.network, self.critic = network, Critic(network, 1 + bool(bonus))
         self._wages = bonus and Wages(bonus, settings.discount)
         network.grounding.parts.requires_grad_(False)
         self.reference = copy.deepcopy(network).requires_grad_(False)
@@ -194,7 +209,7 @@ class PPO(nn.Module):
             moments, modes = segment.moments[real.flatten()], segment.modes[real]
             actions, old_densities = segment.actions[real], segment.log_densities[real]
             with torch.no_grad():
-                gains, returns = self._credit(segment, 1 - done)
+                gains, returns = self._credit(segment, self._curiosity(done))
                 cloned = Options.of(self.reference, moments).mean(modes).clamp(-1, 1)
             for _ in range(settings.epochs):
                 for picks in torch.randperm(len(modes)).chunk(settings.minibatches):
@@ -218,6 +233,12 @@ class PPO(nn.Module):
                         losses["value"] = functional.mse_loss(values, returns[picks])
                     yield losses
 
+    def _curiosity(self, done: float) -> float:
+        """A bonus gives way as the task comes within reach, and is gone by the end."""
+        if not (self._settings.narrows and self.curves.success):
+            return 1 - done
+        return (1 - done) / (1 + self.curves.success[-1][1] / SATED)
+
     def _credit(self, segment: Segment, curiosity: float) -> tuple[Tensor, Tensor]:
         """How good each real step's action was, and its return for each value head."""
         settings, real = self._settings, segment.real
@@ -232,14 +253,15 @@ class PPO(nn.Module):
             rewards = _against_time(segment, trust, settings.discount)
         ends = segment.terminated, segment.ended
         heads = [advantages(rewards, values[..., 0], *ends, *horizon, trust)]
-        gains = settings.task_weight * heads[0]
+        gains = heads[0][real]
         if self._wages:
             # A bonus's return goes on past an ending, or the policy would shun success.
             wages, never = self._wages.pay(segment.for_bonus(), real), torch.zeros_like(real)
             heads.append(advantages(wages, values[..., 1], never, never, *horizon))
-            gains = gains + curiosity * settings.bonus_weight * heads[1]
-        returns, gains = (torch.stack(heads, 2) + values[:-1])[real], gains[real]
+            # Each is scaled on its own, or the bonus would drown the first faint trace of reward.
+            gains = settings.task_weight * _standard(gains)
+            gains = gains + curiosity * settings.bonus_weight * _standard(heads[1][real])
+        returns = (torch.stack(heads, 2) + values[:-1])[real]
         if not settings.baseline:
             return gains / (gains.std() + 1e-6), returns
-        gains = (gains - gains.mean()) / (gains.std() + 1e-6)
-        return gains.clamp(*settings.advantage_limits), returns
+        return _standard(gains).clamp(*settings.advantage_limits), returns
