@@ -16,7 +16,10 @@ STATES, EPISODES, DECOY = 20, 300, 0.001
 
 
 class Chain(gymnasium.Env):
-    """Its picture is a row of pixels, of which the agent's is lit."""
+    """Its picture is a row of pixels, of which the agent's is lit.
+
+    Which action goes right differs from state to state, so no bias of a network can solve it.
+    """
 
     metadata = {"render_fps": 10}  # noqa: RUF012
     action_space = spaces.Discrete(2)
@@ -24,6 +27,7 @@ class Chain(gymnasium.Env):
     def __init__(self, states: int = STATES) -> None:
         self.observation_space = spaces.Box(0, 255, (1, states, 3), np.uint8)
         self._states, self._steps = states, states + 9
+        self._rightwards = np.random.default_rng(0).integers(2, size=states)
         self.best_return = self._steps - (states - 2)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -33,7 +37,8 @@ class Chain(gymnasium.Env):
 
     def step(self, action: int) -> Any:
         before, last = self._place, self._states - 1
-        self._place, self._age = min(max(before + 2 * action - 1, 0), last), self._age + 1
+        move = 1 if action == self._rightwards[before] else -1
+        self._place, self._age = min(max(before + move, 0), last), self._age + 1
         reward = {0: DECOY, last: 1.0}[before] if self._place == before else 0.0
         return self._picture(), reward, False, self._age == self._steps, {}
 

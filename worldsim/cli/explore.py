@@ -69,6 +69,10 @@ def _explorer(args: Namespace, make_actor: Callable[[Env], Actor]) -> Any:
     idle += [] if hasattr(kind, "learned") else ["save_policy"]
     refuse_given(args, idle, f"That is not for --explore {name}")
     options = {own: getattr(args, own)} if own and getattr(args, own) else {}
+    if args.frames == 1:
+        raise ValueError("--frames is 1. Make it 2 or more.")
+    if args.policy == "oracle":
+        raise ValueError("The oracle reads hidden state, which no explorer may. Name a policy.")
     if name == "thompson":
         return kind(make_actor, **options)
     if args.policy != "play" or args.noise:

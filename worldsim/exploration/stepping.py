@@ -32,6 +32,11 @@ class Stepper:
         before, self.sight = self.sight, self._look(observations)
         return Steps(before[real], actions[real], self.sight[real])
 
+    def restart(self, wanted: Tensor) -> None:
+        """Those envs whose episodes have ended do so by themselves."""
+        if (mask := wanted.numpy() & ~self._ended).any():
+            self.sight = self._look(self._envs.reset(options={"reset_mask": mask})[0])
+
     def _look(self, observations: Any) -> Sight:
         percepts = self._watcher.see(observations, self._ended)
         return Sight.of(self._network.grounding, self._watcher.canvases, percepts)

@@ -20,9 +20,9 @@ from worldsim.policy.triumphs import Triumphs
 from worldsim.training.loop import Checkpoint, Losses, Plan, fit, share_done
 
 LOG_RATIO_LIMIT = 0.7  # PPO's own clip leaves a bad action's ratio unbounded.
-# Exploration narrows to this share, by this part of the run. Otherwise a policy learns to stop
-# short and let the noise finish the task, and stalls when it acts without any.
-NARROWEST, NARROW_BY = 0.3, 0.55
+# Exploration narrows to this share. Otherwise a policy learns to stop short and let the noise
+# finish the task, and stalls when it acts without any.
+NARROWEST = 0.3
 SATED = 0.03  # The rate of success that halves a bonus.
 SHORT_TASK = 40  # Steps. The settings are for tasks up to this long.
 
@@ -51,6 +51,7 @@ class Settings:
     # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall is ruin.
     advantage_limits: tuple[float, float] = (-4.0, 2.0)
     narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
+    narrow_by: float = 0.55  # The share of the run after which its noise is narrowest.
     task_weight: float = 1.0  # Of the advantage by the env's reward,
     bonus_weight: float = 0.5  # and of that by a bonus.
 
@@ -60,7 +61,9 @@ class Settings:
         if not (taught or network.grounding.by_motion):
             # A rare reward does not look ahead, and its leap is all that there is to learn from.
             trace = max(self.trace, 0.88)
-            settings = replace(self, discount=0.94, trace=trace, advantage_limits=(-4.0, 10.0))
+            settings = replace(
+                self, discount=0.94, trace=trace, narrow_by=0.8, advantage_limits=(-4.0, 10.0)
+            )
         return replace(
             settings,
             rate=1e-3,
@@ -199,7 +202,7 @@ class PPO(nn.Module):
             updates = rounds * settings.epochs * settings.minibatches
             done = share_done(plan, updates, time.monotonic() - started)
             done *= settings.narrows
-            wide = max(0, 1 - done / NARROW_BY)
+            wide = max(0, 1 - done / settings.narrow_by)
             spread = self._spread * (NARROWEST + wide * (1 - NARROWEST))
             segment = self._gatherer.gather(settings.segment, spread, wide * settings.persistence)
             rounds += 1

@@ -10,6 +10,7 @@ from worldsim.grounding.lessons import hindsight_misses
 from worldsim.grounding.network import Percepts, joined
 
 KEPT, BATCH = 500, 32
+FEWEST = 4  # One may be a fluke, and a wrong subject would confirm itself.
 
 
 class Triumphs:
@@ -24,7 +25,7 @@ class Triumphs:
             self._ends = joined([self._ends, *ends] if self._ends else ends)[-KEPT:]
 
     def loss(self) -> Tensor:
-        if not self._ends:
+        if not self._ends or len(self._ends.parts) < FEWEST:
             return torch.zeros(())
         ends = self._ends[torch.randint(len(self._ends.parts), (BATCH,))]
         midway = replace(ends, parts=ends.first.lerp(ends.parts, torch.rand(BATCH, 1, 1)))

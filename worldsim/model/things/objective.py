@@ -13,6 +13,7 @@ from worldsim.training.loop import Losses
 
 CPU_BATCH, GPU_BATCH = 256, 4096
 MEND_ROUNDS = 4
+FREE_SHARE = 2.0
 TETHER_SAMPLE = 512
 ACTION_DROPOUT = 0.02  # For guidance.
 
@@ -29,7 +30,10 @@ class ThingsObjective:
 
         # Contact is the hard part, and shows as several things moving at once.
         moving = (self._seen.shifts.norm(dim=2) > STILL).sum(1)
-        self._by_interest = cumulative(data.weights[self._rows] * (0.2 + (moving - 1).clamp(min=0)))
+        contacts = (moving - 1).clamp(min=0).float()
+        # Where it is common, near misses must keep their share, or things creep when passed.
+        floor = (FREE_SHARE * contacts.mean()).clamp(min=0.2)
+        self._by_interest = cumulative(data.weights[self._rows] * (floor + contacts))
         self.memory = {"whole": (whole := self._some_glimpses()), "mended": whole.clone()}
 
     def __call__(self) -> Losses:
