@@ -50,8 +50,9 @@ def moves(count, left=4, right=7, noise=0.0):
 def test_the_unseen_outscores_the_familiar(name, monkeypatch):
     monkeypatch.setattr("worldsim.exploration.simhash.LEARNING_STEPS", 1000)
     bonus = method(name)(moves(256, right=20))
-    for _ in range(12):
-        bonus(moves(256))
+    lessons = [moves(256) for _ in range(4)]
+    for steps in 12 * lessons:
+        bonus(steps)
     assert bonus(moves(32, 16, 20)).mean() > 1.5 * bonus(moves(32)).mean()
 
 

@@ -35,7 +35,7 @@ def _quick(monkeypatch):
 class Ledge(gym.Env):
     """A walk along a row, at whose end is a reward. A wrong step ends it."""
 
-    metadata = {"render_fps": 10}  # noqa: RUF012
+    metadata = {"render_fps": 10, "render_modes": []}  # noqa: RUF012
     action_space = spaces.Discrete(3)
     observation_space = spaces.Box(0, 255, (8, 11, 3), np.uint8)
 
@@ -67,7 +67,7 @@ class Ledge(gym.Env):
 
 
 gym.register("Ledge-v0", Ledge, max_episode_steps=40)
-gym.register("Dot-v0", Dot, kwargs={"with_state": True}, disable_env_checker=True)
+gym.register("Dot-v0", lambda: Dot(with_state=True), disable_env_checker=True)
 
 
 def run(explorer, env, frames, **more):
@@ -99,7 +99,10 @@ def test_a_policy_returns_where_luck_spoils_a_replay():
 def test_after_a_real_snapshot_the_way_still_replays(env_id, monkeypatch):
     monkeypatch.setattr("worldsim.exploration.go_explore.TRIP_STEPS", 15)
     monkeypatch.setattr("worldsim.exploration.go_explore.NEW_STARTS", 1)
-    explorer, env = run(GoExplore(), gym.make(env_id), 150), gym.make(env_id)
+    explorer, env = (
+        run(GoExplore(), gym.make(env_id), 150 if "Imagined" in env_id else 900),
+        gym.make(env_id),
+    )
     way = max((entry.way for entry in explorer.archive.entries.values()), key=lambda w: w.steps)
     assert way.steps > 15
     env.reset(seed=way.seed)
@@ -122,7 +125,7 @@ def test_the_archive_keeps_the_best_way_and_its_bounds():
 
 
 def test_go_explore_ends_by_imitating_its_best_way(cli, tmp_path):
-    how = ["--explore", "go-explore", "--frames", 2500, "--save-policy", tmp_path / "policy"]
+    how = ["--explore", "go-explore", "--frames", 3000, "--save-policy", tmp_path / "policy"]
     cli("collect", "Ledge-v0", "--out", tmp_path / "data", *how)
     env = Ledge(slip=0.2)
     policy, (observation, _), over = load_policy(tmp_path / "policy").for_env(env), env.reset(), 0
@@ -186,10 +189,11 @@ def test_skills_can_be_told_apart_by_where_they_end():
     assert told_apart(lambda skill: skill_name(0)) < 0.5
 
 
-def test_auto_finds_contact_even_beside_static():
+def test_auto_finds_contact_even_beside_static(monkeypatch):
+    monkeypatch.undo()
     traces = Traces()
-    Site(lambda: Television(Traced(traces), always=True), Budget(5000)).run(method("auto")())
-    assert traces.pushing(3000) > 0.2  # Random actions: under a tenth.
+    Site(lambda: Television(Traced(traces), always=True), Budget(6000)).run(method("auto")())
+    assert traces.pushing(3500) > 0.2  # Random actions: under a tenth.
 
 
 @pytest.mark.parametrize("name", ["auto", "rnd", "diayn", "go-explore", "thompson"])

@@ -15,7 +15,7 @@ from worldsim.tabletop import TabletopEnv
 from worldsim.tabletop.tasks import draw_start
 
 CORNER = "benchmarks.exploration.corner:Corner-v0"
-STEPS, EPISODES, UNHURRIED = 150_000, 300, 120
+STEPS, EPISODES, UNHURRIED = 250_000, 300, 120
 BLOCK, PLACE, WORDS = 0, -1 - 1j, "push the red moon to the top left corner"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.exploration.watched import FRAMES, named, trace
+from benchmarks.exploration.watched import FRAMES, Traces, named, trace
 from benchmarks.table import Table
 from worldsim.exploration.curious import Curious
 from worldsim.exploration.features import batches
@@ -58,7 +58,7 @@ class PixelError(Bonus):
 
 def table(args: Namespace) -> Table:
     rows = []
-    for name in args.methods or ("smooth", "pixels", "icm", "uncertainty", "auto"):
+    for name in args.methods or ("pixels", "icm", "uncertainty"):
         row = [name]
         for always in (True, False):
             wrap, late = partial(Television, always=always), FRAMES // 2
@@ -66,8 +66,9 @@ def table(args: Namespace) -> Table:
                 trace(Curious(PixelError) if name == "pixels" else named(name), seed, wrap)
                 for seed in args.seeds
             ]
-            row.append(", ".join(f"{run.pushing(late):.0%}" for run in runs))
+            for measure in (Traces.pushing, Traces.roaming):
+                row.append(", ".join(f"{measure(run, late):.0%}" for run in runs))
         watching = [np.mean(np.real(run.pushers[late:]) < SWITCH) for run in runs]
         rows.append([*row, ", ".join(f"{share:.0%}" for share in watching)])
-    header = ["Explorer", "Pushing, always on", "Pushing, with a switch", "At the switch"]
+    header = ["Bonus", "Always on: pushing", "roaming", "Switched: pushing", "roaming", "watching"]
     return Table(f"Shares of the later half of {FRAMES:,} frames, by seed", header, rows)

@@ -27,7 +27,7 @@ BLUR = 0.5  # Noise on what the classifier learns from, so that skills must diff
 WORTH = 0.1  # Brings a return to about one.
 SHARING_UPDATES, GOAL_RADIUS, TURN = 200, 1.0, 0.45
 # Until skills touch something no classifier can tell them apart, so a little bonus is added.
-SETTINGS = replace(EXPLORING, task_weight=1, bonus_weight=0.2, language_pace=0)
+SETTINGS = replace(EXPLORING, task_weight=1, bonus_weight=0.2)
 
 
 def skill_name(skill: int) -> str:
@@ -40,18 +40,17 @@ class Skills(Learner):
         self._skills = skills
 
     def explore(self, site: Site) -> None:
-        policy = self.begin(site)
-        if isinstance(policy.grounding, PartsGrounding):
+        policy, settings = self.begin(site), SETTINGS
+        if isinstance(policy.grounding, PartsGrounding) and policy.grounding.parts.movable().any():
             _share_out(policy.grounding, self._skills)
+            settings = replace(settings, language_pace=0)  # Or two skills drift together.
         envs = Skilled(site.envs(ENVS), policy, self._skills, site.random)
-        practise(site, policy, envs, UpperConfidence, SETTINGS)
+        practise(site, policy, envs, UpperConfidence, settings)
 
 
 def _share_out(grounding: PartsGrounding, skills: int) -> None:
     """Have each skill begin by looking at one thing, from one side. It still does nothing."""
-    if not len(things := grounding.parts.movable().nonzero()[:, 0]):
-        return
-    numbers = torch.arange(skills)
+    things, numbers = grounding.parts.movable().nonzero()[:, 0], torch.arange(skills)
     subjects = things[numbers * len(things) // skills]
     angles = math.tau * (torch.rand(()) + TURN * numbers)
     tokens = grounding.tokenise([skill_name(skill) for skill in range(skills)])

@@ -16,7 +16,7 @@ from worldsim.policy.bonus import Sight, Steps
 from worldsim.training.online import Online, Replay
 
 MEMBERS, HIDDEN, BATCH, CAPACITY = 4, 64, 128, 100_000
-COMPONENTS = 24
+COMPONENTS, COMPONENT_SPREAD = 24, 0.1
 PART_SCALES = torch.tensor([1, 1, 0, 0.2, 0.2])  # A turn matters less than a shift.
 
 
@@ -82,8 +82,8 @@ def _lasting_components(steps: Steps) -> tuple[Tensor, Tensor]:
     """The pictures' mean, and the directions in which they vary most and for longer than a step."""
     centre = steps.after.pictures.flatten(1).mean(0)
     before, after = (each.pictures.flatten(1) - centre for each in (steps.before, steps.after))
-    _, _, directions = torch.svd_lowrank(before + after, min(4 * COMPONENTS, *after.shape))
-    shared = (before @ directions).T @ (after @ directions) / len(steps)
-    variances, turns = torch.linalg.eigh(shared + shared.T)
-    scale = NEAR / variances[-1].clamp(min=1e-6).sqrt()
-    return centre, scale * directions @ turns[:, -COMPONENTS:]
+    # A pixel counts by how well one frame foretells it in the next, which static does not.
+    lasting = ((before * after).sum(0) / (after.square().sum(0) + 1e-6)).clamp(0, 1).square()
+    _, spreads, directions = torch.svd_lowrank(lasting * after, min(COMPONENTS, *after.shape))
+    scale = COMPONENT_SPREAD * len(steps) ** 0.5 / spreads[0].clamp(min=1e-6)
+    return centre, scale * lasting[:, None] * directions

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from gymnasium.spaces import Discrete
+
 from worldsim.data.actors import SmoothRandomActor
 from worldsim.data.collect import Env, Recording, describe
 from worldsim.data.corpus import load_corpus
@@ -75,6 +77,7 @@ class GoExplore:
                     all(recording.step(stage.action) for stage in way.stages())
                     writer.add(replace(recording.episode(), success=None, success_step=None))
             corpus = load_corpus([folder])
-        network = PolicyNetwork(corpus.view, Senses(choose_vision(corpus)))
+        vision = "motion" if isinstance(env.action_space, Discrete) else choose_vision(corpus)
+        network = PolicyNetwork(corpus.view, Senses(vision))
         clone(network, corpus, time.monotonic() + CLONING_SECONDS)
         return network

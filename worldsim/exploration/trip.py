@@ -19,6 +19,8 @@ class Trip:
         self.way = Way(seed, cell_of(self.observation))
 
     def resume(self, way: Way, observation: Any, info: dict[str, Any]) -> None:
+        if self.env.has_wrapper_attr("_elapsed_steps"):  # A time limit knows nothing of a restore.
+            self.env.set_wrapper_attr("_elapsed_steps", way.steps)
         self.way, self.observation, self.over = way, self.env.begin(observation, info)[0], False
 
     def step(self, action: Any) -> None:
