@@ -127,7 +127,8 @@ def test_the_archive_keeps_the_best_way_and_its_bounds():
 def test_go_explore_ends_by_imitating_its_best_way(cli, tmp_path):
     how = ["--explore", "go-explore", "--frames", 3000, "--save-policy", tmp_path / "policy"]
     cli("collect", "Ledge-v0", "--out", tmp_path / "data", *how)
-    env = Ledge(slip=0.2)
+    env = Ledge(slip=0.3)
+    env.np_random = np.random.default_rng(0)
     policy, (observation, _), over = load_policy(tmp_path / "policy").for_env(env), env.reset(), 0
     policy.unsticks = False
     while not over:
@@ -216,6 +217,11 @@ def test_episodes_are_counted_and_appended_anew_without_the_tabletops_task(cli, 
     episodes = list(map(data.episode, range(len(data))))
     assert len({episode.frames["pixels"].tobytes() for episode in episodes}) == 12
     assert {(episode.instruction, episode.success) for episode in episodes} == {("", None)}
+
+
+def test_the_policy_may_not_replace_the_data(refused, tmp_path):
+    how = ["--explore", "rnd", "--out", tmp_path / "both", "--save-policy", tmp_path / "both"]
+    assert "would replace" in refused("collect", TABLETOP, *how)
 
 
 def test_an_env_that_only_renders_can_be_explored(cli, tmp_path):

@@ -30,6 +30,8 @@ def explore(args: Namespace, make_actor: Callable[[Env], Actor]) -> int:
     explorer = _explorer(args, make_actor)
     if args.save_policy:
         check_output(args.save_policy, args.overwrite, "policy")
+        if args.out.resolve().is_relative_to(args.save_policy.resolve()):
+            raise ValueError("The policy would replace the data. Choose another --save-policy.")
     aimless = args.explore not in REWARD_SEEKERS and args.policy in ("play", "random")
 
     def make() -> Env:
@@ -64,7 +66,7 @@ def explore(args: Namespace, make_actor: Callable[[Env], Actor]) -> int:
 
 def _explorer(args: Namespace, make_actor: Callable[[Env], Actor]) -> Any:
     name, own = args.explore, OWN_OPTIONS.get(args.explore)
-    kind = Curious if name in BONUSES else method(name)
+    kind: Any = Curious if name in BONUSES else method(name)
     idle = [option for option in OWN_OPTIONS.values() if option != own]
     idle += [] if hasattr(kind, "learned") else ["save_policy"]
     refuse_given(args, idle, f"That is not for --explore {name}")

@@ -37,7 +37,9 @@ class Learner:
 
     def learned(self, env: Env) -> PolicyNetwork:
         if self._policy is None:
-            raise ValueError("The explorer had not begun to learn. Give it more frames.")
+            raise ValueError(
+                "The data is saved, but no policy had begun to learn. Give more --frames."
+            )
         return self._policy
 
 

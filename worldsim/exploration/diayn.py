@@ -94,7 +94,7 @@ class Skilled(VectorWrapper):
         restarted, self._ended = self._ended, terminated | truncated
         self._skills[restarted] = self._random.integers(self._count, size=restarted.sum())
         scene, skills = self._scene(observations), torch.tensor(self._skills)
-        self._starts[restarted] = scene[restarted]
+        self._starts = scene.where(torch.from_numpy(restarted)[:, None], self._starts)
         changes = 4 * (scene - self._starts)
         self._replay.add(changes, skills)
         with torch.enable_grad():
@@ -117,4 +117,4 @@ class Skilled(VectorWrapper):
 
     def _told(self, observations: Any) -> dict[str, Any]:
         parts = observations if isinstance(observations, Mapping) else {"pixels": observations}
-        return {**parts, "instruction": [skill_name(skill) for skill in self._skills]}
+        return {**parts, "instruction": [skill_name(skill) for skill in self._skills.tolist()]}

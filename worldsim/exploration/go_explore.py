@@ -68,7 +68,9 @@ class GoExplore:
     def learned(self, env: Env) -> PolicyNetwork:
         """The imitation phase: the best ways are played again, and cloned."""
         if not self.best:
-            raise ValueError("Go-Explore found no reward, so there is nothing to imitate.")
+            raise ValueError(
+                "The data is saved, but it has no reward to imitate. Explore for longer."
+            )
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "best")
             with StoreWriter(folder, describe(env, 0, actions=True)) as writer:
@@ -77,7 +79,8 @@ class GoExplore:
                     all(recording.step(stage.action) for stage in way.stages())
                     writer.add(replace(recording.episode(), success=None, success_step=None))
             corpus = load_corpus([folder])
-        vision = "motion" if isinstance(env.action_space, Discrete) else choose_vision(corpus)
+        # A game seen by its motion would look unknown after any slip.
+        vision = "keypoints" if isinstance(env.action_space, Discrete) else choose_vision(corpus)
         network = PolicyNetwork(corpus.view, Senses(vision))
         clone(network, corpus, time.monotonic() + CLONING_SECONDS)
         return network

@@ -6,7 +6,6 @@ are seldom set there. So it prefers to move one thing at a time, near where epis
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -45,7 +44,7 @@ class Planner:
             stepper.restart(self._strayed(world.things(world.encode(stepper.sight))) > LOST)
             drifts = _drifts(drift[-1], CANDIDATES, HORIZON, stepper.discrete)
             best = self._promise(world.encode(stepper.sight), drifts).argmax(1)
-            drift = drifts[:PLAYED, np.arange(len(best)), best]
+            drift = drifts[:PLAYED, torch.arange(len(best)), best]
             plan = VIGOUR * drift + jitters * torch.randn_like(drift)
             steps = _played(stepper, drift if stepper.discrete else plan.clamp(-1, 1))
 

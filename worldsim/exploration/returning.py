@@ -1,7 +1,7 @@
 """Go-Explore's three ways of getting back to a cell."""
 
 import zlib
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -54,7 +54,7 @@ class ByEmulator(ByReplay):
 
     def __init__(self, trip: Trip) -> None:
         super().__init__(trip)
-        self._game: Any = trip.env.unwrapped
+        self._game = cast(Any, trip.env.unwrapped)
         self._kind = type(self._game.clone_state())
 
     def snapshot(self) -> Snapshot:

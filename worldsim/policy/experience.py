@@ -43,6 +43,8 @@ class Segment:
 
     moments: Moments
     features: Tensor  # For a critic. It has one more step than the rest.
+    triumphs: list[Percepts]  # The moments at which episodes first succeeded.
+    sights: Sight | None  # For a bonus. Flattened, with one more step than the rest.
     modes: Tensor
     actions: Tensor
     log_densities: Tensor
@@ -52,8 +54,6 @@ class Segment:
     ended: Tensor
     succeeded: Tensor
     real: Tensor  # Whether the env stepped, rather than restarted.
-    triumphs: list[Percepts]  # The moments at which episodes first succeeded.
-    sights: Sight | None  # For a bonus. Flattened, with one more step than the rest.
 
     def for_bonus(self) -> Steps:
         """The real steps."""
@@ -174,14 +174,9 @@ class Gatherer:
             self._now.planned and joined([each.planned for each in seen if each.planned]),
             torch.cat([each.offsets for each in seen]),
         )
+        looked = Sight.joined(sights) if sights else None
         columns = map(torch.stack, zip(*steps, strict=True))
-        segment = Segment(
-            moments,
-            torch.stack(features),
-            *columns,
-            self._triumphs,
-            Sight.joined(sights) if sights else None,
-        )
+        segment = Segment(moments, torch.stack(features), self._triumphs, looked, *columns)
         self.curves.steps += int(segment.real.sum())
         if self._recent:
             success, total = np.mean(self._recent, 0).tolist()

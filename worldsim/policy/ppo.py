@@ -191,8 +191,12 @@ class PPO(nn.Module):
             muon=False,  # It would amplify the noise in these gradients.
         )
         losses = self._updates(plan)
-        fit(self, [lambda: next(losses)], plan, checkpoint)
-        self.network.history.append({"stage": settings.name.lower(), "steps": self.curves.steps})
+        try:
+            fit(self, [lambda: next(losses)], plan, checkpoint)
+        finally:  # An explorer's run ends from within its env.
+            self.network.history.append(
+                {"stage": settings.name.lower(), "steps": self.curves.steps}
+            )
         return self.curves
 
     def _updates(self, plan: Plan) -> Iterator[Losses]:

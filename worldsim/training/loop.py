@@ -92,13 +92,16 @@ def fit(
     if plan.start.state:
         state.restore(plan.start.state)
 
+    weights = list(model.parameters())  # Walking the modules each time takes a tenth of an update.
+
     def update(objective: Callable[[], Losses]) -> Losses:
-        model.zero_grad()
+        for weight in weights:
+            weight.grad = None
         with autocast(device, plan.static):
             losses = objective()
         accelerator.backward(sum(losses.values()))
         average_gradients(accelerator, model)
-        accelerator.clip_grad_norm_(model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
         for optimiser in optimisers:
             optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
