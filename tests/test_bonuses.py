@@ -31,7 +31,7 @@ def _seeded():
 
 
 def bare(pictures):
-    return Sight(pictures, torch.zeros(len(pictures), 0, 5), torch.zeros(len(pictures), 0))
+    return Sight(255 * pictures, torch.zeros(len(pictures), 0, 5), torch.zeros(len(pictures), 0))
 
 
 def moves(count, left=4, right=7, noise=0.0):
@@ -40,7 +40,7 @@ def moves(count, left=4, right=7, noise=0.0):
     actions, env, sights = 2 * torch.rand(count, 2) - 1, Dot((16, 24)), []
     for ends in (places, places + 1.5 * actions):
         frames = [vars(env).update(place=end.numpy()) or env.observe()["pixels"] for end in ends]
-        pictures = shrunk(torch.tensor(np.stack(frames)))
+        pictures = shrunk(torch.tensor(np.stack(frames))) / 255
         pictures[:, :, : int(16 * noise)].uniform_()
         sights.append(bare(pictures))
     return Steps(sights[0], actions, sights[1])

@@ -99,4 +99,4 @@ class BootstrappedDQN:
 def _pixels(observation: Any) -> Tensor:
     """(1, pixels): every camera in small, as grey bytes."""
     pictures = (shrunk(torch.tensor(frame)[None]) for frame in read_cameras(observation).values())
-    return torch.cat([(255 * each.mean(1)).flatten(1) for each in pictures], 1).round().byte()
+    return torch.cat([each.float().mean(1).flatten(1) for each in pictures], 1).round().byte()

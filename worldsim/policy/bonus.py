@@ -17,9 +17,14 @@ SIDE = 32  # A bonus's pictures are at most this wide and high.
 
 @dataclass(frozen=True)
 class Sight:
-    pictures: Tensor  # (n, 3, height, width) in [0, 1]
+    small: Tensor  # (n, 3, height, width), in bytes, which are four times quicker to gather
     parts: Tensor  # (n, parts, PART_FEATURES), the most mobile first. None in a textured scene.
     states: Tensor  # (n, state_dim), scaled
+
+    @property
+    def pictures(self) -> Tensor:
+        """In [0, 1]."""
+        return self.small / 255
 
     @classmethod
     def of(cls, grounding: Grounding, canvases: Tensor, percepts: Percepts) -> "Sight":
@@ -34,7 +39,7 @@ class Sight:
         return cls(*map(torch.cat, zip(*(vars(each).values() for each in sights), strict=True)))
 
     def __getitem__(self, rows: Any) -> "Sight":
-        return Sight(self.pictures[rows], self.parts[rows], self.states[rows])
+        return Sight(self.small[rows], self.parts[rows], self.states[rows])
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,11 @@ MakeBonus = Callable[[Steps], Bonus]
 
 
 def shrunk(canvases: Tensor) -> Tensor:
-    """`Sight.pictures`, from uint8 (n, height, width, 3)."""
+    """`Sight.small`, from uint8 (n, height, width, 3)."""
     planes = canvases.permute(0, 3, 1, 2)
     size = [min(SIDE, side) for side in planes.shape[2:]]
     # On bytes in this layout, torch resizes with integer vector code.
-    return functional.interpolate(planes, size, mode="bilinear", antialias=True) / 255
+    return functional.interpolate(planes, size, mode="bilinear", antialias=True)
 
 
 class Wages:
