@@ -7,7 +7,7 @@ from worldsim.exploration.features import Whitener, batches
 from worldsim.policy.bonus import Bonus, Steps
 from worldsim.training.online import Online
 
-HIDDEN, OUTPUTS, BATCH = 128, 64, 128
+HIDDEN, OUTPUTS, BATCH = 64, 64, 128
 
 
 class Distillation(Bonus):
@@ -25,7 +25,8 @@ class Distillation(Bonus):
         seen = torch.cat([self._whiten(steps.after.pictures).flatten(1), steps.after.states], 1)
         errors = torch.empty(len(steps))
         for picks in batches(len(steps), BATCH):
-            misses = (self._predictor(seen[picks]) - self._target(seen[picks])).square().mean(1)
+            batch = seen[picks]
+            misses = (self._predictor(batch) - self._target(batch)).square().mean(1)
             self._learner.minimise(misses.mean())
             errors[picks] = misses.detach()
         return errors
