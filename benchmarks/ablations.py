@@ -10,8 +10,7 @@ import torch
 
 from benchmarks.table import Table
 from worldsim.cli.arguments.common import COUNT, SEED
-from worldsim.cli.envs import IMAGINED, TABLETOP, make_envs
-from worldsim.cli.rl import ENVS
+from worldsim.cli.envs import IMAGINED, RL_ENVS, TABLETOP, make_envs
 from worldsim.policy.evaluation import evaluate
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ppo import PPO, REINFORCE, Settings
@@ -29,13 +28,13 @@ SCORING_SEED = 500_000  # Apart from the episodes of the headline figures, since
 def success(args: argparse.Namespace, settings: Settings, seed: int) -> float:
     torch.manual_seed(seed)
     policy = load_policy(args.policy)
-    segments = math.ceil(args.steps / (ENVS * settings.segment))
+    segments = math.ceil(args.steps / (RL_ENVS * settings.segment))
     how = {"world": args.world, "max_episode_steps": policy.network.patience()}
-    with closing(make_envs(IMAGINED, ENVS, how)) as envs:
+    with closing(make_envs(IMAGINED, RL_ENVS, how)) as envs:
         torch.set_num_threads(1)
         updates = segments * settings.epochs * settings.minibatches
         PPO(policy.network, envs, settings, seed).improve(math.inf, updates)
-    with closing(make_envs(TABLETOP, ENVS, {})) as envs:
+    with closing(make_envs(TABLETOP, RL_ENVS, {})) as envs:
         return float(evaluate(policy, envs, args.episodes, SCORING_SEED, FAMILIES)["success"])
 
 

@@ -20,8 +20,8 @@ import torch
 
 from benchmarks.kept import kept, named
 from benchmarks.table import Table
+from worldsim.cli.demo.recipe import record_demonstrations
 from worldsim.cli.envs import TABLETOP
-from worldsim.cli.recipe import record_demonstrations
 from worldsim.data.corpus import load_corpus
 from worldsim.grounding.stored import Senses
 from worldsim.policy.cloning import clone

@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.commands import worldsim
 from benchmarks.kept import kept
 from benchmarks.table import Table
-from worldsim.audit.estimates import share
-from worldsim.cli import recipe
 from worldsim.cli.arguments.common import COUNT, add_seed
+from worldsim.cli.demo import recipe
 from worldsim.cli.envs import make_envs
+from worldsim.estimates import share
 from worldsim.policy.evaluation import in_turn, play
 from worldsim.policy.policy import load_policy
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from benchmarks.walls import WallActor
-from worldsim.cli.collect import record
+from worldsim.cli.actors import record
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.collect import collect
 from worldsim.data.corpus import load_corpus
@@ -17,7 +17,7 @@ from worldsim.data.view import View
 from worldsim.model.mixture import mix
 from worldsim.model.train import TrainOptions, train_world
 from worldsim.model.transitions import Transitions
-from worldsim.storage import atomic_folder
+from worldsim.storage.atomic import atomic_folder
 
 UNSEEN_SEED = 900  # No training or tuning data was recorded with it.
 PLAY_FRAMES = 100_000

@@ -19,7 +19,7 @@ from worldsim.data.view import scaled_cameras, split_canvas
 from worldsim.model.presets import LATENT_PRESET, LATENT_SIZE
 from worldsim.model.train import TrainOptions
 from worldsim.model.transitions import Recordings
-from worldsim.storage import read_manifest
+from worldsim.storage.formats import read_manifest
 from worldsim_client.backend import Pixels
 
 MINUTES = 3.0  # With encoding. Scoring then costs one more encoding, and one decoding.

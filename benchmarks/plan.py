@@ -12,12 +12,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from benchmarks.table import Table
-from worldsim.audit.estimates import share
 from worldsim.cli.arguments.common import COUNT
 from worldsim.cli.arguments.planning import add_planner
+from worldsim.cli.commands.plan import ENDLESS
 from worldsim.cli.envs import IMAGINED, TABLETOP, make_env, make_envs
-from worldsim.cli.plan import ENDLESS
 from worldsim.data.actors import RandomActor, SmoothRandomActor
+from worldsim.estimates import share
 from worldsim.imitation.correspondence import Features
 from worldsim.imitation.planning import Planner
 from worldsim.tabletop.physics import Scene

@@ -11,11 +11,11 @@ import torch
 from benchmarks.commands import worldsim
 from benchmarks.kept import kept, named
 from benchmarks.table import Table
-from worldsim.audit.estimates import ranks
 from worldsim.audit.pairing import ENVS, Imagination, pair_policy
 from worldsim.audit.transfer import Comparison, Transfer
 from worldsim.cli.arguments.common import COUNT, add_seed
 from worldsim.cli.envs import TABLETOP, make_envs
+from worldsim.estimates import ranks
 from worldsim.policy.evaluation import in_turn
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.simulator.simulator import load_simulator

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from benchmarks.commands import worldsim
-from worldsim.cli import recipe
+from worldsim.cli.demo import recipe
 from worldsim.cli.envs import TABLETOP
 from worldsim.model.world import LOG_FOLDER
-from worldsim.storage import SHIPPED
+from worldsim.storage.formats import SHIPPED
 
 PLAY_FRAMES, ROLLOUTS, WORD_UPDATES = 500_000, 4000, 2500
 UNHURRIED = 1800  # Seconds. These stages end by their number of updates.

@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks import kept
 from benchmarks.commands import worldsim
 from benchmarks.table import Table
-from worldsim.audit.metrics import wilson_interval
-from worldsim.cli import recipe
 from worldsim.cli.arguments.common import COUNT, POSITIVE, SEED
+from worldsim.cli.demo import recipe
 from worldsim.cli.envs import TABLETOP
-from worldsim.storage import read_manifest, write_manifest
+from worldsim.estimates import wilson_interval
+from worldsim.storage.formats import read_manifest, write_manifest
 
 ROWS = ("BC on the demonstrations", "BC on everything successful", "RL in imagination")
 

@@ -16,7 +16,7 @@ from benchmarks.table import Table
 from worldsim.audit.fidelity import unseen_tracks
 from worldsim.audit.replayer import Replayer
 from worldsim.audit.uncertainty import measure_detection
-from worldsim.cli.collect import record
+from worldsim.cli.actors import record
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.corpus import load_corpus
 from worldsim.model.replay import spread_windows

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.table import Table
-from worldsim.audit.metrics import wilson_interval
 from worldsim.cli.arguments.common import COUNT, NATURAL, add_seed
 from worldsim.cli.envs import IMAGINED, REMOTE, TABLETOP, make_env, make_envs
 from worldsim.cli.served import served
+from worldsim.estimates import wilson_interval
 from worldsim.tabletop import FAMILIES, scoring
 
 ENVS, SECONDS = 50, 3

@@ -13,6 +13,8 @@ TABLETOP = "worldsim/Tabletop-v0"
 
 # In the commands that tests start, idle threads would spin against the other worker.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# A hub that does not answer should fail a test, and not hang it.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "120"
 
 SLOWEST_FILES = ("test_fitness", "test_commands", "test_generative", "test_training", "test_world")
 

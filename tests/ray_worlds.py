@@ -2,7 +2,7 @@
 
 import sys
 
-from worldsim.cli import serve
+from worldsim.cli import serving
 from worldsim.cli.main import main
 
 
@@ -13,5 +13,5 @@ def load_engines(args):
 
 
 if __name__ == "__main__":
-    serve.load_engines = load_engines
+    serving.load_engines = load_engines
     sys.exit(main())

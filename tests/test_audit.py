@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from toy_worlds import CAMERAS, WRIST, TwoCameras, two_camera_world
-from worldsim.audit.estimates import auroc
 from worldsim.audit.fidelity import Fidelity, unseen_tracks
 from worldsim.audit.metrics import psnr
 from worldsim.audit.replayer import Replayer
@@ -19,6 +18,7 @@ from worldsim.audit.verdict import verdict
 from worldsim.cli.main import main
 from worldsim.data.corpus import load_corpus
 from worldsim.data.formats import open_dataset
+from worldsim.estimates import auroc
 from worldsim.model.sampler import Sampling
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World

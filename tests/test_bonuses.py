@@ -158,7 +158,7 @@ def test_a_bonus_alone_steers_the_policy(tmp_path):
 
 @pytest.mark.parametrize("env", [TABLETOP, "worldsim/Imagined-v0"])
 def test_rl_takes_a_bonus_on_true_and_imagined_envs(cli, monkeypatch, tmp_path, env):
-    monkeypatch.setattr("worldsim.cli.rl.ENVS", 4)
+    monkeypatch.setattr("worldsim.cli.commands.rl.RL_ENVS", 4)
     weights = []
     for name, bonus in (("plain", []), ("curious", ["--bonus", "uncertainty"])):
         cli("rl", "tabletop-bc", "--env", env, "--updates", 35, "--out", tmp_path / name, *bonus)

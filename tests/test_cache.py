@@ -157,7 +157,7 @@ def test_memory_does_not_grow_with_the_frames(tmp_path, monkeypatch):
     assert peaks[1] < 1.3 * peaks[0]
 
 
-@pytest.mark.parametrize("name", ["values.npy", "entry.json"])
+@pytest.mark.parametrize("name", ["values.npy", "cache.json"])
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: os.truncate(path, 20)])
 def test_a_damaged_entry_is_rebuilt(root, name, harm):
     harm(root / entry("a").key / name)

@@ -130,7 +130,6 @@ def test_go_explore_ends_by_imitating_its_best_way(cli, tmp_path):
     env = Ledge(slip=0.3)
     env.np_random = np.random.default_rng(0)
     policy, (observation, _), over = load_policy(tmp_path / "policy").for_env(env), env.reset(), 0
-    policy.unsticks = False
     while not over:
         observation, reward, over, *_ = env.step(policy.act(observation))
     assert reward == 1

@@ -156,10 +156,12 @@ def test_imagined_episodes_are_exported(tmp_path, cli):
 
 def test_only_an_earlier_export_is_replaced_and_only_when_asked(tmp_path, exported, cli, refused):
     data = tmp_path / "data"
-    (exported / "stale").touch()
+    (exported / "data" / "stale").touch()
+    (exported / "README.md").write_text("mine")
     assert "--overwrite" in refused("export", data, "--out", exported)
     cli("export", data, "--out", exported, "--overwrite")
-    assert not (exported / "stale").exists()
+    assert not (exported / "data" / "stale").exists()
+    assert (exported / "README.md").read_text() == "mine"
     assert "not a LeRobot" in refused("export", data, "--out", exported / "meta", "--overwrite")
     for out in (data, data / "inside", tmp_path):
         assert "overlaps" in refused("export", data, "--out", out, "--overwrite")

@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from test_read_support import numbers_on, write_npz
-from worldsim.cli import inspect
+from worldsim.cli.commands import inspect
 from worldsim.cli.main import main
 from worldsim.data.episodes import DatasetInfo, Episode
 from worldsim.data.store import StoreWriter

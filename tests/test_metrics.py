@@ -2,15 +2,8 @@ import numpy as np
 import pytest
 
 from worldsim.audit import metrics
-from worldsim.audit.estimates import auroc, difference, ranks
-from worldsim.audit.metrics import (
-    gmsd,
-    gradient_energy,
-    psnr,
-    squared_errors,
-    ssim,
-    wilson_interval,
-)
+from worldsim.audit.metrics import gmsd, gradient_energy, psnr, squared_errors, ssim
+from worldsim.estimates import auroc, difference, ranks, wilson_interval
 
 
 def flat(value, shape=(2, 8, 8, 3)):

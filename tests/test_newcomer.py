@@ -17,7 +17,7 @@ from worldsim.policy.newcomer import newcomer
 from worldsim.policy.policy import Policy
 from worldsim.policy.ppo import PPO, Settings
 from worldsim.rewards.loading import load_learned
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 
 
 class WhichWay(Glide):
@@ -59,7 +59,7 @@ def test_it_takes_a_rewards_vision_and_words(cli, refused, tmp_path):
 
 
 def test_it_trains_on_atari(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("worldsim.cli.rl.ENVS", 2)  # Each takes long to load its game.
+    monkeypatch.setattr("worldsim.cli.commands.rl.RL_ENVS", 2)  # Each takes long to load its game.
     monkeypatch.setattr("worldsim.policy.newcomer.PLAY_FRAMES", 50)
     game, out = ["--env", "ale_py:ALE/Breakout-v5"], tmp_path / "player"
     assert cli("rl", "new", *game, "--size", 52, "--updates", 2, "--out", out, "--json")["steps"]

@@ -18,7 +18,7 @@ from websockets.sync.server import serve
 import worldsim
 from conftest import TABLETOP
 from outside import python_with, run, serving, slow
-from worldsim.cli.drivers import named_policy
+from worldsim.cli.actors import named_policy
 from worldsim.openpi import wire
 from worldsim.openpi.address import PolicyAddress
 from worldsim_client.spaces import encode_instruction
@@ -58,7 +58,7 @@ def test_a_served_policy_scores_exactly_as_it_does_in_process(cli, url, monkeypa
     how = ["--env", TABLETOP, "--episodes", 36, "--json"]
     served = cli("eval", url, *how)
     # The server acts for one env at a time. A batch rounds differently, and contact amplifies that.
-    monkeypatch.setattr("worldsim.cli.eval.ENVS", 1)
+    monkeypatch.setattr("worldsim.cli.commands.eval.SCORING_ENVS", 1)
     assert served == cli("eval", POLICY, *how)
     assert served["success"] > 0.5
 

@@ -13,8 +13,8 @@ from benchmarks.plan import REACHED, at_random, distances, planned, restyle
 from conftest import TABLETOP
 from fake_engine import PLAIN, CountingEngine
 from worldsim.cli.arguments.planning import FEATURES, SAMPLES
+from worldsim.cli.commands.plan import ENDLESS, MAX_PICTURE_BYTES, read_picture
 from worldsim.cli.envs import IMAGINED, REMOTE, make_envs
-from worldsim.cli.plan import ENDLESS, MAX_PICTURE_BYTES, read_picture
 from worldsim.data.actors import SmoothRandomActor
 from worldsim.imitation.correspondence import PATCHES, Features
 from worldsim.imitation.planning import Planner

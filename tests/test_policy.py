@@ -18,7 +18,7 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings, advantages
 from worldsim.rewards.steps import STEP_REWARD, StepsReward
 from worldsim.rewards.wrapper import Rewarded
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 from worldsim.tabletop import FAMILIES, oracle_action
 
 
@@ -140,7 +140,7 @@ def test_the_way_turns_to_pass_only_what_lies_between(obstacle, degrees):
     assert turn.rad2deg().item() == pytest.approx(degrees, abs=0.5)
 
 
-def test_a_standstill_is_shaken_the_same_way_each_episode_and_only_if_wanted():
+def test_a_standstill_is_shaken_only_in_a_policy_that_cloned_nothing():
     policy = worldsim.load_policy("tabletop-rl")
     observation, _ = gym.make(TABLETOP).reset(seed=0)
 
@@ -148,7 +148,9 @@ def test_a_standstill_is_shaken_the_same_way_each_episode_and_only_if_wanted():
         policy.reset()
         return np.array([policy.act(observation) for _ in range(8)])
 
+    steady = actions()
+    assert (steady == steady[0]).all()
+    policy.network.history = [{"stage": "new", "taught": False}]
     shaken = actions()
     np.testing.assert_array_equal(shaken, actions())
-    policy.unsticks = False
-    assert (shaken == actions()).all(1).tolist() == [True] * 4 + [False] * 4
+    assert (shaken == steady).all(1).tolist() == [True] * 4 + [False] * 4

@@ -10,13 +10,13 @@ import torch
 from PIL import Image, ImageDraw
 
 from toy_tasks import demonstrate
-from worldsim.cli.reward import fit_reward
 from worldsim.data.corpus import load_corpus
 from worldsim.data.formats import open_dataset
 from worldsim.data.store import StoreWriter
 from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.poses import Poses
 from worldsim.grounding.stored import Senses
+from worldsim.rewards.fitting import fit_reward
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.recorded import recorded_rewards
 from worldsim.rewards.steps import GradedStepsReward

@@ -199,7 +199,7 @@ def test_a_killed_replica_loses_only_its_own_episodes_and_is_replaced(cluster):
 
 
 def test_mistakes_are_refused_before_ray_starts(refused, monkeypatch):
-    monkeypatch.setattr("worldsim.cli.serve_ray.private_cluster", pytest.fail)
+    monkeypatch.setattr("worldsim.cli.commands.serve_ray.private_cluster", pytest.fail)
     assert "--credentials" in refused("serve-ray", "--host", "0.0.0.0")
     assert "at most one GPU" in refused("serve-ray", "--port", 0, "--gpus", 2)
     assert "HOST:PORT" in refused("serve-ray", "--port", 0, "--ray-address", "head")

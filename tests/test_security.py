@@ -80,7 +80,7 @@ def test_credentials_are_private_and_never_replaced_unasked(make, refused, tmp_p
     for path in [folder, *folder.rglob("*")]:
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
     assert "--overwrite" in refused("credentials", "--out", folder)
-    assert "not credentials" in refused("credentials", "--out", tmp_path, "--overwrite")
+    assert "not a credentials folder" in refused("credentials", "--out", tmp_path, "--overwrite")
     assert "no port" in refused("credentials", "--out", tmp_path / "b", "--host", "lab:50051")
     assert (folder / "token").read_text() == token
     assert (make("lab", "--overwrite") / "token").read_text() != token

@@ -24,7 +24,7 @@ from fake_engine import PLAIN, ROBOT, CountingEngine, wait_until
 from serving import RUN, STILL, TESTS, channel_to, exchange, port_of, python, serve_command, started
 from worldsim.simulator.envs import ImaginedEnv
 from worldsim.simulator.simulator import load_simulator
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 from worldsim_client import codec
 from worldsim_client.backend import Start
 from worldsim_client.remote import RemoteEnv, RemoteVectorEnv

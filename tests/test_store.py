@@ -236,3 +236,15 @@ def test_reading_a_store_loads_no_heavy_library(tmp_path):
         "assert not {'torch', 'av', 'pyarrow.parquet'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program, write(tmp_path / "data", [0])], check=True)
+
+
+@pytest.mark.parametrize("name", [store.INDEX, store.EPISODES])
+def test_a_power_cut_loses_only_what_was_not_yet_flushed(tmp_path, name):
+    path = write(tmp_path / "data", [0])
+    manifest, size = (path / store.MANIFEST).read_bytes(), (path / name).stat().st_size
+    write(path, [1, 2], append=True)
+    (path / store.MANIFEST).write_bytes(manifest)
+    content = (path / name).read_bytes()
+    (path / name).write_bytes(content[:size].ljust(len(content), b"\0"))
+    assert_holds(path, [0])
+    assert_holds(write(path, [3], append=True), [0, 3])

@@ -17,13 +17,13 @@ from safetensors.torch import load_file
 from toy_envs import Dot, places, record
 from worldsim.data.corpus import load_corpus
 from worldsim.model.mixture import mix
-from worldsim.model.world import RUN_FILE, World
+from worldsim.model.world import CHECKPOINT_FOLDER, World
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 
 # The command, with frequent checkpoints. Each process prints a sum of its own weights.
 COMMAND = """
-import sys, worldsim.cli.train as command, worldsim.training.loop as loop
+import sys, worldsim.cli.commands.train as command, worldsim.training.loop as loop
 from worldsim.cli.main import main
 loop.CHECKPOINT_SECONDS, train = 0.5, command.train_world
 def telling(*arguments):
@@ -71,7 +71,7 @@ def finish(processes):
 
 
 def wait_for_checkpoint(out, processes):
-    while not (out / RUN_FILE).exists():
+    while not (out / CHECKPOINT_FOLDER).exists():
         assert processes[0].poll() is None, processes[0].communicate()
         time.sleep(0.02)
 
@@ -96,7 +96,7 @@ def test_two_processes_killed_and_resumed_end_as_if_unbroken(data, tmp_path):
     torch.testing.assert_close(
         weights(tmp_path / "broken"), weights(tmp_path / "whole"), rtol=0, atol=0
     )
-    assert not (tmp_path / "broken" / RUN_FILE).exists()
+    assert not (tmp_path / "broken" / CHECKPOINT_FOLDER).exists()
 
 
 def test_ctrl_c_saves_a_world_that_resumes(data, cli, tmp_path):

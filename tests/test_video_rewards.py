@@ -19,7 +19,7 @@ from worldsim.rewards.loading import load_learned
 from worldsim.rewards.state_to_go import CONTEXT, EMBEDDING, StateToGo
 from worldsim.rewards.time_contrastive import TimeContrastive, learn_time_contrastive
 from worldsim.rewards.watching import total_reward
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 from worldsim.training.loop import Plan, fit
 
 

@@ -1,5 +1,3 @@
-import sys
+from worldsim.cli.main import script
 
-from worldsim.cli.main import main
-
-sys.exit(main())
+script()

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.commands import worldsim
 from benchmarks.kept import kept
 from benchmarks.table import Table
-from worldsim.cli.rl import ENVS
+from worldsim.cli.envs import RL_ENVS
 from worldsim.policy.ppo import Settings
 from worldsim.tabletop import TabletopEnv
 from worldsim.tabletop.tasks import draw_start
@@ -32,7 +32,7 @@ gymnasium.register(
 
 
 def updates_for(steps: int) -> int:
-    return steps // (ENVS * Settings.segment) * Settings.epochs * Settings.minibatches
+    return steps // (RL_ENVS * Settings.segment) * Settings.epochs * Settings.minibatches
 
 
 def success(args: Namespace, bonus: str, seed: int) -> float:

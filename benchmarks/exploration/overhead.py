@@ -8,8 +8,7 @@ from contextlib import closing
 import torch
 
 from benchmarks.table import Table
-from worldsim.cli.envs import TABLETOP, make_envs
-from worldsim.cli.rl import ENVS
+from worldsim.cli.envs import RL_ENVS, TABLETOP, make_envs
 from worldsim.exploration.methods import BONUSES, method
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ppo import PPO, Settings
@@ -21,7 +20,7 @@ def table(args: Namespace) -> Table:
     """On the true tabletop, whose steps are the cheapest. The methods take turns."""
     torch.set_num_threads(1)
     best = dict.fromkeys(["none", *(args.methods or BONUSES)], math.inf)
-    with closing(make_envs(TABLETOP, ENVS, {})) as envs:
+    with closing(make_envs(TABLETOP, RL_ENVS, {})) as envs:
         for seed in args.seeds:
             for name in best:
                 bonus = None if name == "none" else method(name)

@@ -10,10 +10,10 @@ import gymnasium
 
 from benchmarks.commands import worldsim
 from benchmarks.kept import kept
-from worldsim.audit.estimates import share
-from worldsim.cli.collect import record
+from worldsim.cli.actors import record
 from worldsim.cli.envs import TABLETOP, make_env, make_envs
 from worldsim.data.collect import episode_seed
+from worldsim.estimates import share
 from worldsim.policy.evaluation import in_turn, play
 from worldsim.policy.policy import Policy
 from worldsim.tabletop import FAMILIES

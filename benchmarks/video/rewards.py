@@ -13,7 +13,7 @@ from benchmarks.kept import UNSEEN_SEED, kept
 from benchmarks.table import Table
 from benchmarks.video.common import UNHURRIED, made, success, success_as_shown, videos
 from benchmarks.video.embedding import plot_embedding
-from worldsim.cli.collect import record
+from worldsim.cli.actors import record
 from worldsim.cli.envs import TABLETOP, make_env
 from worldsim.data.collect import collect
 from worldsim.data.corpus import load_corpus
@@ -21,7 +21,7 @@ from worldsim.grounding.stored import BUILT_IN
 from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.rewards.state_to_go import StateToGo, learn_state_to_go
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 from worldsim.tabletop import FAMILIES, OracleActor
 from worldsim.tabletop.oracle import as_action, push_towards
 from worldsim_client.backend import Floats

@@ -10,10 +10,9 @@ import numpy as np
 from worldsim.audit.video import Clip, Panel
 from worldsim.data.actors import Actor
 from worldsim.data.corpus import Corpus, Track
-from worldsim.data.images import resize
-from worldsim.data.observations import read_cameras, read_instructions, read_state
-from worldsim.data.view import join_canvas, same_proportions, split_canvas
-from worldsim_client.backend import Floats, Pixels, Spec
+from worldsim.data.observations import read_cameras, start_like
+from worldsim.data.view import join_canvas, split_canvas
+from worldsim_client.backend import Floats, Pixels
 
 Env = gymnasium.Env[Any, Any]
 LONGEST = 1000  # Steps. Some envs never end an episode.
@@ -69,22 +68,6 @@ def clip_beside_env(world: Env, truth: Env, actor: Actor, seed: int) -> Clip:
     first, _ = world.reset(seed=seed, options=options)
     true_panel, script = play(truth, actor, observation, "true")
     return Clip(options["instruction"], [play(world, script, first, "imagined")[0], true_panel])
-
-
-def start_like(observation: Any, spec: Spec) -> dict[str, Any]:
-    """The reset options that start a world at a true env's observation."""
-    instruction = (read_instructions(observation) or [""])[0]
-    cameras = read_cameras(observation)
-    if len(cameras) == len(spec.cameras) == 1:
-        cameras = dict(zip(spec.cameras, cameras.values(), strict=True))
-    if not all(
-        n in cameras and same_proportions(cameras[n].shape[:2], s) for n, s in spec.cameras.items()
-    ):
-        raise ValueError(
-            "That env's cameras are not the world's. Name the env that it was trained on."
-        )
-    start = {name: resize(cameras[name], shape) for name, shape in spec.cameras.items()}
-    return {"pixels": start, "agent_pos": read_state(observation), "instruction": instruction}
 
 
 def clip_beside_recording(

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from worldsim.audit.estimates import Estimate, difference, share
 from worldsim.audit.transfer import RANDOM, Transfer, flags
+from worldsim.estimates import Estimate, difference, share
 from worldsim.policy.ranking import scores
 
 GAP = 0.15  # Of the measure's range, which for success is 1.
@@ -69,7 +69,7 @@ class Fitness:
 def fitness(transfer: Transfer, has_reward: bool, follows_actions: bool = True) -> Fitness:
     if not transfer.replays and not transfer.policies:
         why = (
-            "give --env and --policy, or recordings with success flags"
+            "give --env and --policy, or recordings with success flags that no training saw"
             if has_reward
             else "it has no reward, which `worldsim reward` adds"
         )

@@ -10,6 +10,7 @@ from worldsim.audit.clips import one_track_each
 from worldsim.audit.pairing import ENVS, Imagination, Paired, beginning
 from worldsim.data.corpus import Corpus, Track
 from worldsim.policy.evaluation import Outcome
+from worldsim.rewards.learned import LearnedReward
 
 # A recording that ends on success has only just got there, so the least lag in the world would
 # count as a failure. A replay's last action is held for this long, within the time limit.
@@ -17,9 +18,12 @@ GRACE_STEPS = 2
 
 
 def pair_recordings(world: Imagination, corpus: Corpus, episodes: int, seed: int) -> Paired | None:
-    """Up to `episodes` of the flagged ones, evenly spread. None if there are none."""
+    """Up to `episodes` of the flagged ones that are new to the reward, evenly spread, or None."""
+    seen = world.reward.seen if isinstance(world.reward, LearnedReward) else ()
     flagged = [
-        t for t in one_track_each(corpus.tracks, len(corpus.tracks)) if t.success is not None
+        track
+        for track in one_track_each(corpus.tracks, len(corpus.tracks))
+        if track.success is not None and track.fingerprint not in seen
     ]
     if not flagged:
         return None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,19 +57,6 @@ def gradient_energy(frames: Pixels) -> int:
     """The sum of squared differences between neighbouring pixels. Blur lowers it."""
     steps = (np.diff(frame.astype(np.int32), axis=axis) for frame in frames for axis in (0, 1))
     return sum(int(np.square(step).sum(dtype=np.int64)) for step in steps)
-
-
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """The 95% Wilson score interval of a success rate. With no trials, it is all of 0 to 1."""
-    if not 0 <= successes <= trials:
-        raise ValueError(f"There cannot be {successes} successes in {trials} trials.")
-    if not trials:
-        return 0.0, 1.0
-    z = NormalDist().inv_cdf(0.975)
-    spread = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4)
-    low, high = ((successes + z**2 / 2 + side) / (trials + z**2) for side in (-spread, spread))
-    # Rounding must not leave a rate of exactly 0 or 1 outside its own interval.
-    return (low if successes else 0.0), (high if successes < trials else 1.0)
 
 
 def _check_pair(a: Pixels, b: Pixels) -> None:

@@ -10,7 +10,8 @@ import jinja2
 
 from worldsim.audit.charts import BarChart, LineChart, lay_out_bars, lay_out_lines
 from worldsim.audit.video import MEDIA_TYPES, check_video_path
-from worldsim.storage import atomic_file, reading
+from worldsim.storage.atomic import atomic_file
+from worldsim.storage.formats import reading
 
 
 @dataclass(frozen=True)

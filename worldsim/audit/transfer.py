@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldsim.audit.estimates import Estimate, difference
 from worldsim.audit.pairing import Envs, Imagination, Paired, pair_policy, probe
+from worldsim.estimates import Estimate, difference
 from worldsim.policy.evaluation import Options
 from worldsim.policy.policy import Policy
 from worldsim.policy.ranking import choose_measure, score, scores

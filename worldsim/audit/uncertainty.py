@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldsim.audit.estimates import auroc
 from worldsim.audit.metrics import squared_errors
 from worldsim.audit.replayer import Replayer
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import join_canvas, split_canvas
+from worldsim.estimates import auroc
 from worldsim.model.replay import spread_windows
 from worldsim.model.sampler import Sampling
 

@@ -13,7 +13,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from worldsim.storage import atomic_file
+from worldsim.storage.atomic import atomic_file
 from worldsim_client.backend import Pixels
 
 MEDIA_TYPES = {".mp4": "video/mp4", ".gif": "image/gif"}

@@ -14,6 +14,7 @@ from worldsim.data.collect import DEFAULT_STEP_LIMIT
 TABLETOP = "worldsim/Tabletop-v0"
 REMOTE = "worldsim_client:worldsim/Remote-v0"
 IMAGINED = "worldsim/Imagined-v0"
+RL_ENVS, SCORING_ENVS = 64, 32
 
 
 def make_env(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
@@ -41,18 +42,37 @@ def make_envs(env_id: str, count: int, kwargs: dict[str, Any]) -> VectorEnv[Any,
 
 
 def imagined(args: Namespace) -> tuple[str, dict[str, Any]]:
-    """The id and keyword arguments of the world that --address or --world names."""
-    sampling = {"steps": args.steps, "guidance": args.guidance, "device": args.device}
+    """The id and keyword arguments of the world that --address or --world names.
+
+    --env-kwargs are the world's, unless there is a true env beside it.
+    """
+    own = {} if args.env else args.env_kwargs
     if args.world:
-        return IMAGINED, {"world": args.world, **sampling}
-    if sampling != {"steps": None, "guidance": 1, "device": None}:
+        return IMAGINED, {"world": args.world, **sampling(args), **own}
+    refuse_sampling(args)
+    return REMOTE, {"address": args.address, **own}
+
+
+def named_env(args: Namespace) -> tuple[str, dict[str, Any]]:
+    """The same of whichever one of --env, --address and --world was given."""
+    if not args.env:
+        return imagined(args)
+    refuse_sampling(args)
+    return args.env, args.env_kwargs
+
+
+def sampling(args: Namespace) -> dict[str, Any]:
+    return {"steps": args.steps, "guidance": args.guidance, "device": args.device}
+
+
+def refuse_sampling(args: Namespace) -> None:
+    if sampling(args) != {"steps": None, "guidance": 1, "device": None}:
         raise ValueError("--steps, --guidance and --device go with --world, or with `serve`.")
-    return REMOTE, {"address": args.address}
 
 
 def named_envs(args: Namespace, count: int) -> VectorEnv[Any, Any, Any]:
-    env_id, kwargs = (args.env, {}) if args.env else imagined(args)
-    return make_envs(env_id, count, kwargs | args.env_kwargs)
+    env_id, kwargs = named_env(args)
+    return make_envs(env_id, count, kwargs)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from worldsim.data.store import StoreWriter
 from worldsim.exploration.curious import Curious
 from worldsim.exploration.methods import BONUSES, method
 from worldsim.exploration.site import Budget, Site
-from worldsim.storage import check_output
+from worldsim.storage.formats import check_output
 
 OWN_OPTIONS = {"diayn": "skills", "go-explore": "return_by", "thompson": "tasks"}
 REWARD_SEEKERS = ("go-explore", "bootstrapped-dqn")

@@ -1,5 +1,6 @@
 """What `bc` and `reward` share: reading labelled episodes, and saying how they were taken."""
 
+import time
 from argparse import Namespace
 from pathlib import Path
 
@@ -8,7 +9,10 @@ from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.data.view import View
 from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.stored import Senses
-from worldsim.storage import SHIPPED, locate, read_manifest, reading
+from worldsim.storage.formats import SHIPPED, locate, read_manifest, reading
+from worldsim.training.loop import LEAST_SHARE
+
+SAVING = 1.5  # Seconds.
 
 
 def world_view(world: str | Path) -> View:
@@ -50,5 +54,6 @@ def choose_senses(args: Namespace, corpus: Corpus, goal: bool = False) -> Senses
 
 
 def deadline(args: Namespace) -> float:
-    """When training must end, on the monotonic clock, to leave time for saving."""
-    return float(args.started + 60 * args.minutes - 1.5)
+    """When training must end, on the monotonic clock. Ask once the data has been read."""
+    budget = 60 * args.minutes
+    return float(max(args.started + budget - SAVING, time.monotonic() + LEAST_SHARE * budget))

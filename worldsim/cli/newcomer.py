@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gymnasium import spaces
 
-from worldsim.cli.envs import imagined, make_env
+from worldsim.cli.envs import make_env, named_env
 from worldsim.cli.labelled import world_view
 from worldsim.cli.output import say
 from worldsim.grounding.stored import Senses
@@ -14,7 +14,7 @@ from worldsim.model.world import REWARD_FOLDER
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.newcomer import aimless_play, fresh_senses, newcomer
 from worldsim.rewards.loading import load_learned
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 
 
 def new_policy(args: Namespace) -> PolicyNetwork:
@@ -25,8 +25,7 @@ def new_policy(args: Namespace) -> PolicyNetwork:
     if reward and args.size:
         raise ValueError("The policy takes the reward's size. Leave out --size, or add --vision.")
     size = max(map(max, reward.view.cameras.values())) if reward else args.size
-    env_id, kwargs = (args.env, {}) if args.env else imagined(args)
-    with closing(make_env(env_id, kwargs | args.env_kwargs)) as env:
+    with closing(make_env(*named_env(args))) as env:
         if args.world:
             corpus = aimless_play(env, args.seed, world_view(args.world), args.size)
         else:

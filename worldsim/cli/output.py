@@ -19,3 +19,14 @@ def refuse_given(args: Namespace, names: Iterable[str], reason: str) -> None:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def describe(name: str, result: dict[str, Any]) -> str:
+    low, high = result["interval"]
+    lines = [
+        f"{name}: success {result['success']:.3f} (95% interval {low:.3f} to {high:.3f}) "
+        f"over {result['episodes']} episodes, return {result['return']:.2f}, "
+        f"best reward {result['best_reward']:.2f}"
+    ]
+    lines += [f"  {family:<20}{share:.2f}" for family, share in result["by_family"].items()]
+    return "\n".join(lines)

@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from worldsim.cli.envs import IMAGINED, make_env, make_envs
+from worldsim.cli.envs import IMAGINED, RL_ENVS, make_env, make_envs
 from worldsim.cli.output import say
-from worldsim.cli.reward import fit_reward
-from worldsim.cli.rl import ENVS
 from worldsim.data.corpus import Corpus, load_corpus
 from worldsim.data.formats import open_dataset
 from worldsim.data.view import View
@@ -29,11 +27,12 @@ from worldsim.policy.own import split_name
 from worldsim.policy.policy import Policy, load_policy
 from worldsim.policy.ppo import METHODS, PPO, Settings
 from worldsim.policy.rollouts import record_rollouts
+from worldsim.rewards.fitting import fit_reward
 from worldsim.rewards.learned import LearnedReward
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.recorded import recorded_rewards
 from worldsim.rewards.steps import CopiedStepsReward, GradedStepsReward, StepsReward
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 
 TRUE_ENVS = 32
 ROLLOUTS, ROLLOUT_STEPS = 1333, 35_000  # By default, as many as these allow if all were to succeed.
@@ -49,6 +48,7 @@ class Stages:
         self.first_given = locate(name) if args.policy else None
         if self.first_given:
             network = self._load(self.first_given)
+            network.check_trainable()
             network.check_fits(view)
             if args.method == "reinforce":
                 CopiedStepsReward.of(network)  # Refused now, rather than after the rollouts.
@@ -114,7 +114,7 @@ class Stages:
     def improve(self, policy: Path, world: Path, seconds: float, number: int, out: Path) -> None:
         args, network, deadline = self._args, self._load(policy), time.monotonic() + seconds
         how = {"world": world, "steps": args.steps, "max_episode_steps": network.patience()}
-        with closing(make_envs(IMAGINED, ENVS, how)) as envs:
+        with closing(make_envs(IMAGINED, RL_ENVS, how)) as envs:
             torch.set_num_threads(1)  # Idle threads would spin against the world's.
             PPO(network, envs, METHODS[args.method], args.seed * 1000 + number).improve(deadline)
         torch.set_num_threads(self._threads)

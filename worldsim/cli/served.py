@@ -48,9 +48,8 @@ def served(
 def _serve(
     parent: Connection, world: str | Path, steps: int | None, guidance: float, device: str | None
 ) -> None:
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # On Ctrl-C the parent saves first, then ends this.
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):  # The parent saves first, then ends this.
+        signal.signal(stop_signal, signal.SIG_IGN)
     from worldsim.simulator.simulator import load_simulator
     from worldsim_server.server import running
 

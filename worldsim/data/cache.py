@@ -6,7 +6,6 @@ at any moment. Whoever uses an entry holds a lock file in it, which the system f
 
 import errno
 import hashlib
-import json
 import math
 import os
 import shutil
@@ -22,12 +21,13 @@ import filelock
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from worldsim.storage import atomic_file
+from worldsim.storage.atomic import flush
+from worldsim.storage.formats import read_manifest, write_manifest
 
 DEFAULT_GB = 50
 # A private map keeps a caller's writes to itself, but Linux refuses one that exceeds memory.
 LARGEST_PRIVATE_MAP = 2**30
-_MANIFEST, _ENTRIES = "entry.json", "[0-9a-f]" * 32
+_MANIFEST, _ENTRIES = "cache.json", "[0-9a-f]" * 32
 _REMEDY = "Free some space, set WORLDSIM_CACHE to another folder, or use a smaller --size."
 
 Shapes = Mapping[str, tuple[tuple[int, ...], DTypeLike]]
@@ -60,7 +60,7 @@ def cached(recipe: Any, shapes: Shapes, fill: Callable[[Write], Any]) -> Entry:
         with filelock.FileLock(folder / "build.lock"):  # A second process waits, then reads.
             if not _is_whole(folder):
                 _build(folder, shapes, fill, limit)
-            notes = json.loads((folder / _MANIFEST).read_bytes())["notes"]
+            notes = read_manifest(folder, "cache")["notes"]
             arrays = {name: _map(folder / f"{name}.npy", lease) for name in shapes}
     return Entry(key, arrays, notes)
 
@@ -95,7 +95,7 @@ def _explained(root: Path) -> Iterator[None]:
 
 def _claim(folder: Path) -> filelock.BaseFileLock:
     """A lock that keeps the entry from eviction until it is dropped."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)  # The recordings may be private.
     with filelock.FileLock(folder.parent / "entries.lock"):
         folder.mkdir(exist_ok=True)
         _sweep_leases(folder)
@@ -128,8 +128,8 @@ def _files(folder: Path) -> dict[str, list[int]]:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        return bool(json.loads((folder / _MANIFEST).read_bytes())["files"] == _files(folder))
-    except (FileNotFoundError, ValueError):
+        return bool(read_manifest(folder, "cache")["arrays"] == _files(folder))
+    except ValueError:
         return False
 
 
@@ -145,12 +145,10 @@ def _build(folder: Path, shapes: Shapes, fill: Callable[[Write], Any], limit: fl
             }
         notes = fill(partial(_write, blanks))
         for path in folder.glob("*.npy"):
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+            flush(path)
             earlier = path.stat().st_mtime - 10  # So that a write in this same tick still shows.
             os.utime(path, (earlier, earlier))
-        with atomic_file(folder / _MANIFEST) as staged:
-            staged.write_text(json.dumps({"files": _files(folder), "notes": notes}))
+        write_manifest(folder, "cache", {"arrays": _files(folder), "notes": notes})
     except BaseException:
         _clear(folder)
         raise

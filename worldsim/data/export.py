@@ -22,7 +22,9 @@ from worldsim.data import success
 from worldsim.data.episodes import Dataset, Episode
 from worldsim.data.export_stats import Stats, column_stats, frame_stats, merged
 from worldsim.data.export_video import VideoFile, video_feature
-from worldsim.storage import atomic_folder
+from worldsim.data.readers import settings
+from worldsim.storage.atomic import atomic_folder
+from worldsim.storage.formats import check_output
 
 FILES_IN_CHUNK, DATA_MB, VIDEO_MB = 1000, 100, 200
 # LeRobot matches frames to 0.1 ms in float32, which is too coarse for that beyond 1024 s.
@@ -31,13 +33,15 @@ _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA, _LISTING = f"data/{_FILE}.parquet", f"meta/episodes/{_FILE}.parquet"
 _VIDEO = f"videos/{{video_key}}/{_FILE}.mp4"
 
+_OUTDATED = ("meta", "data", "videos", "images", success.NAME, settings.NAME)
+
 Columns = dict[str, NDArray[Any]]
 _log = logging.getLogger(__name__)
 
 
 def export_lerobot(dataset: Dataset, out: Path, overwrite: bool = False) -> None:
     _check_output(out, dataset.path, overwrite)
-    with atomic_folder(out) as folder:
+    with atomic_folder(out, _OUTDATED) as folder:
         writer = _Writer(dataset, folder)
         with tqdm(desc="export", total=len(dataset), unit="episode", delay=1) as bar:
             while writer.episodes < len(dataset):
@@ -49,12 +53,7 @@ def _check_output(out: Path, source: Path, overwrite: bool) -> None:
     new, old = out.resolve(), source.resolve()
     if new.is_relative_to(old) or old.is_relative_to(new):
         raise ValueError(f"{out} overlaps {source}, which is being read. Choose another --out.")
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    if not (out / "meta/info.json").is_file():
-        raise ValueError(f"{out} exists and is not a LeRobot dataset. Choose another --out.")
-    if not overwrite:
-        raise ValueError(f"{out} already exists. Choose another --out, or pass --overwrite.")
+    check_output(out, overwrite, "LeRobot dataset", mark="meta/info.json")
 
 
 class _Writer:

@@ -7,6 +7,7 @@ import importlib
 import logging
 import os
 import zipfile
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -65,8 +66,13 @@ def open_dataset(path: str | Path, *, warn: bool = True) -> Dataset:
     if table := _side_file(path, root, success.NAME):
         dataset = success.FlaggedDataset(dataset, table)
     for problem in dataset.problems if warn else ():
-        _log.warning("%s: %s", path, problem)
+        _warn_once(path, problem)
     return dataset
+
+
+@cache
+def _warn_once(path: Path, problem: str) -> None:
+    _log.warning("%s: %s", path, problem)
 
 
 def _reader(name: str) -> ModuleType:

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from worldsim_client.backend import Floats, Pixels
+from worldsim.data.images import resize
+from worldsim.data.view import same_proportions
+from worldsim_client.backend import Floats, Pixels, Spec
 from worldsim_client.spaces import decode_instruction
 
 UNNAMED_CAMERA = "pixels"
@@ -58,3 +60,19 @@ def _parts(observation: Any) -> Mapping[str, Any]:
 def _is_rgb(value: Any) -> bool:
     is_bytes = isinstance(value, np.ndarray) and value.dtype == np.uint8
     return is_bytes and value.ndim >= 3 and value.shape[-1] == 3
+
+
+def start_like(observation: Any, spec: Spec) -> dict[str, Any]:
+    """The reset options that start a world at a true env's observation."""
+    instruction = (read_instructions(observation) or [""])[0]
+    cameras = read_cameras(observation)
+    if len(cameras) == len(spec.cameras) == 1:
+        cameras = dict(zip(spec.cameras, cameras.values(), strict=True))
+    if not all(
+        n in cameras and same_proportions(cameras[n].shape[:2], s) for n, s in spec.cameras.items()
+    ):
+        raise ValueError(
+            "That env's cameras are not the world's. Name the env that it was trained on."
+        )
+    start = {name: resize(cameras[name], shape) for name, shape in spec.cameras.items()}
+    return {"pixels": start, "agent_pos": read_state(observation), "instruction": instruction}

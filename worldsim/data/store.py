@@ -4,25 +4,26 @@
 exists once its entry is whole, and the entry is written last, so a writer may die at any moment.
 """
 
-import json
 import os
 import struct
+import time
 import zlib
-from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, replace
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import filelock
-
-from worldsim import storage
 from worldsim.data import packing
 from worldsim.data.cameras import chosen_cameras
 from worldsim.data.episodes import Cameras, Dataset, DatasetInfo, Episode
 from worldsim.data.images import resize
+from worldsim.storage.atomic import exclusive, flush
+from worldsim.storage.formats import check_output, read_manifest, reading, replacing, write_manifest
 
 FORMAT = "worldsim"
 MANIFEST, INDEX, EPISODES = "dataset.json", "index.bin", "episodes.bin"
+SEAL_SECONDS = 10  # A power cut loses no more recording than this.
 _FIELDS = struct.Struct("<QQQIII")  # An _Entry. Its own CRC-32 follows it.
 _ENTRY_BYTES = _FIELDS.size + 4
 
@@ -51,8 +52,10 @@ class Store(Dataset):
         self.path = Path(path)
         self.info, promised = _read_manifest(self.path)
         self._entries = _read_index(self.path / INDEX, promised)
+        # Only a power cut can spoil those that a writer added after it last flushed.
+        self._entries[promised:] = takewhile(self._is_whole, self._entries[promised:])
         self.lengths = [entry.length for entry in self._entries]
-        with storage.reading(self.path / EPISODES):
+        with reading(self.path / EPISODES):
             size = (self.path / EPISODES).stat().st_size
             if cut := sum(entry.end > size for entry in self._entries):
                 raise ValueError(f"it is cut short, and {cut} of {len(self)} episodes are lost")
@@ -65,14 +68,23 @@ class Store(Dataset):
         frames = packing.unpack_frames(block, self.info.cameras, self.lengths[index])
         return replace(labels, frames={n: resize(frames[n], shape) for n, shape in cameras.items()})
 
-    def _read(self, index: int) -> tuple[Episode, bytes]:
-        entry = self._entries[index]
-        with storage.reading(self.path / EPISODES), (self.path / EPISODES).open("rb") as file:
+    def _is_whole(self, entry: _Entry) -> bool:
+        with reading(self.path / EPISODES):
+            return self._blocks(entry) is not None
+
+    def _blocks(self, entry: _Entry) -> tuple[bytes, bytes] | None:
+        with (self.path / EPISODES).open("rb") as file:
             file.seek(entry.offset)
             labels, frames = file.read(entry.labels_bytes), file.read(entry.frames_bytes)
-            if (zlib.crc32(labels), zlib.crc32(frames)) != (entry.labels_crc, entry.frames_crc):
+        sums = zlib.crc32(labels), zlib.crc32(frames)
+        return (labels, frames) if sums == (entry.labels_crc, entry.frames_crc) else None
+
+    def _read(self, index: int) -> tuple[Episode, bytes]:
+        entry = self._entries[index]
+        with reading(self.path / EPISODES):
+            if not (blocks := self._blocks(entry)):
                 raise ValueError(f"episode {index} is damaged (its checksum differs)")
-            return packing.unpack_labels(labels, self.info, entry.length), frames
+            return packing.unpack_labels(blocks[0], self.info, entry.length), blocks[1]
 
 
 class StoreWriter:
@@ -87,35 +99,27 @@ class StoreWriter:
         self.info = replace(info, format=FORMAT)
         self._append, self._overwrite = append, overwrite
         self._started = False  # Whether `path` holds the store that we are adding to.
-        # Beside the folder, because the folder itself may be replaced.
-        self._lock = filelock.FileLock(
-            self.path.parent / f".{self.path.name}.lock", timeout=0, thread_local=False
-        )
+        self._open: ExitStack | None = None
+        self._sealed_at = time.monotonic()
 
     def __enter__(self) -> Self:
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise ValueError(
-                f"Another writer is recording into {self.path}. Wait, or choose another --out."
-            ) from None
-        try:
-            storage.check_output(self.path, self._append or self._overwrite, "dataset")
+        with ExitStack() as stack:
+            stack.enter_context(exclusive(self.path, "record"))
             if self._append and (self.path / MANIFEST).exists():
-                stored = Store(self.path).info
-                _check_match(self.path, stored, self.info)
-                self.info, self._started = stored, True
-        except BaseException:
-            self._lock.release()
-            raise
+                stored = Store(self.path)
+                _check_match(self.path, stored.info, self.info)
+                os.truncate(self.path / INDEX, len(stored) * _ENTRY_BYTES)
+                self.info, self._started = stored.info, True
+            else:
+                check_output(self.path, self._overwrite, "dataset")
+            self._open = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        try:
+        with self._open or ExitStack():
+            self._open = None
             if self._started:
                 _seal(self.path, self.info)
-        finally:
-            self._lock.release()
 
     @property
     def count(self) -> int:
@@ -123,13 +127,16 @@ class StoreWriter:
         return _count(self.path) if self._started else 0
 
     def add(self, episode: Episode) -> None:
-        if not self._lock.is_locked:
+        if not self._open:
             raise ValueError("The writer is not open. Call add() inside `with StoreWriter(...)`.")
         packed = packing.pack(episode, self.info)
         if self._started:
             _write_episode(self.path, *packed)
+            if time.monotonic() - self._sealed_at > SEAL_SECONDS:
+                _seal(self.path, self.info)
+                self._sealed_at = time.monotonic()
             return
-        with storage.atomic_folder(self.path) as folder:
+        with replacing(self.path, "dataset") as folder:
             (folder / INDEX).touch()
             _write_episode(folder, *packed)
             _seal(folder, self.info)
@@ -153,21 +160,13 @@ def _write_episode(folder: Path, length: int, labels: bytes, frames: bytes) -> N
 def _seal(folder: Path, info: DatasetInfo) -> None:
     """Record how many episodes are safely on disk, so that a shorter index shows as damage."""
     for name in (EPISODES, INDEX):
-        with (folder / name).open("ab") as file:
-            os.fsync(file.fileno())
-    content = {**asdict(info), "episodes": _count(folder)}
-    storage.write_manifest(folder, "dataset", {**content, "checksum": _checksum(content)})
-
-
-def _checksum(content: Mapping[str, Any]) -> int:
-    return zlib.crc32(json.dumps(content).encode())
+        flush(folder / name)
+    write_manifest(folder, "dataset", {**asdict(info), "episodes": _count(folder)})
 
 
 def _read_manifest(folder: Path) -> tuple[DatasetInfo, int]:
-    content = storage.read_manifest(folder, "dataset")
-    with storage.reading(folder / MANIFEST):
-        if content.pop("checksum", None) != _checksum(content):
-            raise ValueError("it is damaged or was edited (its checksum differs)")
+    content = read_manifest(folder, "dataset")
+    with reading(folder / MANIFEST):
         promised = content.pop("episodes")
         content["cameras"] = {name: tuple(shape) for name, shape in content["cameras"].items()}
         for bound in ("action_low", "action_high"):
@@ -176,12 +175,14 @@ def _read_manifest(folder: Path) -> tuple[DatasetInfo, int]:
 
 
 def _read_index(path: Path, promised: int) -> list[_Entry]:
-    with storage.reading(path):
+    with reading(path):
         raw = path.read_bytes()
         entries: list[_Entry] = []
         for start in range(0, len(raw) - _ENTRY_BYTES + 1, _ENTRY_BYTES):
             entry = _Entry._make(_FIELDS.unpack_from(raw, start))
             if not raw.startswith(entry.encode(), start):
+                if len(entries) >= promised:
+                    break
                 raise ValueError(f"the entry of episode {len(entries)} is damaged")
             entries.append(entry)
         if len(entries) < promised:

@@ -110,8 +110,8 @@ def _keys(name: str) -> tuple[str, str, str]:
     name = unicodedata.normalize("NFKC", name)  # As the table's text is.
     whole = _EXTENSION.sub("", name.casefold().replace("\\", "/"))
     last = whole.rpartition("/")[2]
-    number = re.search(r"([0-9]+)[^0-9]*$", whole)
-    return whole, last, number[1].lstrip("0") or "0" if number else last
+    numbers = re.findall("[0-9]+", whole)
+    return whole, last, numbers[-1].lstrip("0") or "0" if numbers else last
 
 
 def _episode(

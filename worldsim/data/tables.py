@@ -13,7 +13,8 @@ MAX_BYTES = 10_000_000
 
 _TYPOGRAPHY = str.maketrans("−–“”", '--""', "[]\ufeff\u200b\x1a")
 # A spreadsheet's #DIV/0!, a column called # and an episode #3 are not comments.
-_COMMENT = re.compile(r'^[ \t]*#(?![,;\t\d]|[A-Z/0]+[!?]|N/A).*|[ \t]#[ \t][^"\n]*$|^sep=.$', re.M)
+_COMMENT = re.compile(r"^[ \t]*#(?![,;\t\d]|[A-Z/0]+[!?]|N/A).*|^sep=.$", re.M)
+_REMARK = re.compile(r"[ \t]#[ \t]")
 # NumPy writes its header as a comment, and a column of times must not pass for an action.
 _NUMPY_HEADER = re.compile(r"\A# (?=(t|time|timestamp|step|frame|index|episode)[,;\t ])")
 
@@ -47,12 +48,15 @@ def read_rows(path: Path) -> list[Row]:
             raise DataError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
         text = _COMMENT.sub("", _NUMPY_HEADER.sub("", text))
+        text = "\n".join(map(_without_remark, text.split("\n")))
         separator = _separator(text)
         if separator == " ":
             text = text.replace("\t", " ")
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         lines = [(reader.line_num, [cell.strip().strip("'") for cell in cells]) for cells in reader]
     used = {column for _, cells in lines for column, cell in enumerate(cells) if cell}
+    if len(used) * len(lines) > 2 * MAX_BYTES:  # Its rows would be padded out to that.
+        raise DataError(f"{path} has {len(used)} columns, and most rows far fewer. Save it as CSV.")
     return [
         Row(path, line, [cell for column, cell in enumerate(cells) if column in used])
         for line, cells in lines
@@ -66,6 +70,12 @@ def as_number(cell: str) -> float | None:
         return float(cell.replace(",", "."))
     except ValueError:
         return None
+
+
+def _without_remark(line: str) -> str:
+    """One inside quotes is part of its cell."""
+    remark = _REMARK.search(line, line.rfind('"') + 1)
+    return line[: remark.start()] if remark else line
 
 
 def _separator(text: str) -> str:

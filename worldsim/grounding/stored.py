@@ -23,9 +23,15 @@ from worldsim.grounding.network import Grounding, Vision
 from worldsim.grounding.shown import ShownGrounding, ShownLessons
 from worldsim.grounding.vlm import load_vlm
 from worldsim.grounding.words import load_encoder
-from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
+from worldsim.storage.formats import (
+    WEIGHTS,
+    locate,
+    read_manifest,
+    reading,
+    replacing,
+    write_manifest,
+)
 
-WEIGHTS = "weights.safetensors"
 LESSONS: dict[type[Grounding], type[Lessons]] = {
     FollowingGrounding: FollowingLessons,
     ShownGrounding: ShownLessons,
@@ -93,7 +99,10 @@ class GroundedModel(nn.Module):
         """The constructor's further arguments."""
         return {}
 
-    def save(self, folder: Path) -> None:
+    def card(self) -> str | None:
+        return None
+
+    def save(self, folder: str | Path) -> None:
         manifest = {
             "method": self.method,
             "senses": asdict(self.senses),
@@ -103,8 +112,10 @@ class GroundedModel(nn.Module):
         }
         # Copies, because safetensors takes neither tied weights nor other memory layouts.
         weights = {name: tensor.contiguous().clone() for name, tensor in self.state_dict().items()}
-        with atomic_folder(folder) as staged:
+        with replacing(Path(folder).expanduser(), self.kind) as staged:
             save_file(weights, staged / WEIGHTS)
+            if card := self.card():
+                (staged / "README.md").write_text(card, encoding="utf-8")
             write_manifest(staged, self.kind, manifest)
 
     @classmethod

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from worldsim.grounding.pretrained import loading
+
 BUCKETS = 2048  # Words are hashed twice, so any text has a meaning and few words share one.
 PACE = 6.0  # A word is in few sentences, so it must learn faster than the layers that all share.
 KEPT_SENTENCES = 8192  # A server's clients can send any number.
@@ -84,18 +86,11 @@ def load_encoder(name: str) -> Any:
         ) from error
     # The transformer alone: a model's list of further modules can name code and pickles.
     no_code = {"trust_remote_code": False}
-    try:
-        with torch.random.fork_rng(devices=[]):  # A seed must not depend on what is loaded already.
-            transformer = Transformer(
-                name,
-                model_kwargs={**no_code, "use_safetensors": True},
-                processor_kwargs={**no_code},
-                config_kwargs={**no_code},
-            )
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise ValueError(
-            f"Cannot load the text encoder {name}: {cause}. Name a hub model or a folder with "
-            "safetensors weights and no code of its own."
-        ) from error
+    with loading("text encoder", name, "sentence"):
+        transformer = Transformer(
+            name,
+            model_kwargs={**no_code, "use_safetensors": True},
+            processor_kwargs={**no_code},
+            config_kwargs={**no_code},
+        )
     return SentenceTransformer(modules=[transformer], device="cpu")

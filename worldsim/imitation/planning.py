@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldsim.audit.clips import start_like
 from worldsim.data.images import resize
+from worldsim.data.observations import start_like
 from worldsim.imitation.correspondence import Features, match, radii
 from worldsim.imitation.tracking import film, learn_tracker
 from worldsim_client.backend import HISTORY, Floats, Pixels

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from worldsim.data.corpus import Corpus
 from worldsim.data.view import ALIGNMENT
 from worldsim.model.layers import to_picture, to_pixels
-from worldsim.storage import reading
+from worldsim.storage.formats import reading
 from worldsim.training.devices import autocast
 
 SPREADS = 4.0  # Of a scaled latent, that a byte spans on each side of zero.

@@ -1,6 +1,5 @@
 """Training a world a little further on new episodes, if that makes it better on them."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,8 +29,7 @@ def refit_world(
     unseen = [t for t in unseen if corpus.sources[t.rows.start] == newest] or unseen
     before, after = (_error(World.load(each), corpus, unseen) for each in (world, out))
     if not after < before:
-        shutil.rmtree(out)
-        shutil.copytree(world, out)
+        World.load(world).save(out, world)
     return before, after
 
 

@@ -21,7 +21,7 @@ from worldsim.model.layers import to_picture, to_pixels
 from worldsim.model.noise import gaussian
 from worldsim.model.runners import Runner, torch_runner
 from worldsim.model.windows import cells_to_pixels, covering_windows, cut_history
-from worldsim.storage import reading
+from worldsim.storage.formats import reading
 
 MAX_STEPS = 1000
 

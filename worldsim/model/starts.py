@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldsim.data.corpus import Corpus, Track
-from worldsim.storage import atomic_file, reading
+from worldsim.storage.atomic import atomic_file
+from worldsim.storage.formats import reading
 from worldsim_client.backend import Floats, Pixels
 from worldsim_client.spaces import encode_instruction
 

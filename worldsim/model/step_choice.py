@@ -30,14 +30,15 @@ def candidates(sampler: WorldSampler) -> tuple[int, ...]:
 
 
 def energy_scores(
-    sampler: WorldSampler, data: Recordings, tracks: Sequence[Track], seconds: float
+    sampler: WorldSampler, data: Recordings, tracks: Sequence[Track], seconds: float, updates: int
 ) -> dict[int, float]:
     """Each candidate's score as a share of copying's, on as many windows as time allows."""
     started = time.monotonic()
     horizon = min(HORIZON, max((len(track.rows) - 1 for track in tracks), default=0))
     if not horizon:
         return {}
-    starts = spread_windows(tracks, horizon, WINDOWS).to(data.frames.device)
+    count = min(WINDOWS, BATCH + updates // 4)  # Choosing must not outlast a short training.
+    starts = spread_windows(tracks, horizon, count).to(data.frames.device)
     batches = starts[torch.randperm(len(starts))].split(16 * BATCH if starts.is_cuda else BATCH)
     totals, copying = dict.fromkeys(candidates(sampler), 0.0), 1e-9
     for done, rows in enumerate(batches, 1):

@@ -23,10 +23,10 @@ from worldsim.model.shaping import new_dynamics, widened
 from worldsim.model.starts import Starts
 from worldsim.model.step_choice import best_steps, candidates, energy_scores
 from worldsim.model.transitions import Transitions
-from worldsim.model.world import LOG_FOLDER, REWARD_FOLDER, RUN_FILE, Training, World
-from worldsim.storage import check_output, locate, reading
+from worldsim.model.world import CHECKPOINT_FOLDER, LOG_FOLDER, REWARD_FOLDER, Training, World
+from worldsim.storage.formats import WEIGHTS, check_output, locate, read_manifest
 from worldsim.training.devices import pick_device
-from worldsim.training.loop import Plan, Progress, fit
+from worldsim.training.loop import LEAST_SHARE, Plan, Progress, fit
 from worldsim.training.processes import join
 
 DEFAULT_MINUTES = 30.0
@@ -64,9 +64,8 @@ def train_world(
     device = pick_device(options.device)
     process = join(device)
     earlier_folder = out if options.resume else options.init and locate(options.init)
-    if not options.resume:
-        check_output(out, options.overwrite, "world")
     earlier = World.load(earlier_folder) if earlier_folder else None
+    check_output(out, options.overwrite or options.resume, "world")
     options, start = _settled(options, earlier, out)
     vae = earlier.sampler.vae if earlier else options.vae and load_vae(options.vae)
     corpus = load_corpus(
@@ -119,6 +118,7 @@ def train_world(
     # TensorBoard keeps its file open, so that cannot lie in a folder that checkpoints replace.
     with tempfile.TemporaryDirectory() as logs:
         seconds = started + budget - choosing - 0.01 * min(budget, 300) - time.monotonic()
+        seconds = max(seconds, LEAST_SHARE * budget)
         plan = Plan(
             "World",
             seconds,
@@ -138,7 +138,7 @@ def train_world(
             try:
                 own = of_source(corpus, mixture.held_out, corpus.main_source)
                 calibrate_doubt(sampler, data, own)
-                scores = energy_scores(sampler, data, own, choosing)
+                scores = energy_scores(sampler, data, own, choosing, progress.updates)
                 training.energy_scores = {str(n): round(score, 4) for n, score in scores.items()}
                 world.steps = best_steps(scores, candidates(sampler)[0])
             finally:
@@ -156,8 +156,8 @@ def _settled(
             raise ValueError(
                 f"{out} is fully trained. To train it further, use --init with a new --out."
             )
-        with reading(out / RUN_FILE):
-            start = Progress(was.done, was.updates, state=load_file(out / RUN_FILE))
+        read_manifest(out / CHECKPOINT_FOLDER, "checkpoint")
+        start = Progress(was.done, was.updates, state=load_file(out / CHECKPOINT_FOLDER / WEIGHTS))
         return replace(
             options,
             minutes=options.minutes or was.minutes,

@@ -11,12 +11,19 @@ from torch import Tensor
 from worldsim.data.view import View
 from worldsim.model.sampler import WorldSampler
 from worldsim.model.starts import Starts
-from worldsim.storage import atomic_folder, locate, read_manifest, reading, write_manifest
+from worldsim.storage.formats import (
+    WEIGHTS,
+    locate,
+    read_manifest,
+    reading,
+    replacing,
+    write_manifest,
+)
 
 REWARD_FOLDER = "reward"
 WORDS_FOLDER = "words"
 LOG_FOLDER = "logs"
-RUN_FILE = "run.safetensors"  # Only until training is done.
+CHECKPOINT_FOLDER = "checkpoint"  # Only until training is done.
 
 
 @dataclass
@@ -58,11 +65,13 @@ class World:
         self, folder: Path, earlier: Path | None = None, run: Mapping[str, Tensor] | None = None
     ) -> None:
         """Replace `folder`, but for its logs. An `earlier` world's reward and words come along."""
-        with atomic_folder(folder) as staged:
+        with replacing(folder, "world") as staged:
             self.sampler.save(staged)
             self.starts.save(staged)
             if run:
-                save_file(dict(run), staged / RUN_FILE)
+                (staged / CHECKPOINT_FOLDER).mkdir()
+                save_file(dict(run), staged / CHECKPOINT_FOLDER / WEIGHTS)
+                write_manifest(staged / CHECKPOINT_FOLDER, "checkpoint", {})
             kept = {REWARD_FOLDER: earlier, WORDS_FOLDER: earlier, LOG_FOLDER: folder}
             for name, source in kept.items():
                 if source and (source / name).is_dir():

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 from tqdm import tqdm
 
-from worldsim.audit.estimates import share
+from worldsim.estimates import share
 from worldsim.policy.policy import Policy
 
 Options = Mapping[str, Any]
@@ -94,3 +94,12 @@ def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "return": float(np.mean([outcome.total_reward for outcome in outcomes])),
         "best_reward": float(np.mean([outcome.best_reward for outcome in outcomes])),
     }
+
+
+def families_of(envs: VectorEnv[Any, Any, Any]) -> tuple[str, ...]:
+    """An env that has `families` takes one as a reset option, so episodes can be spread evenly."""
+    return (
+        tuple(getattr(envs.envs[0].unwrapped, "families", ()))
+        if isinstance(envs, SyncVectorEnv)
+        else ()
+    )

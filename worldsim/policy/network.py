@@ -12,7 +12,7 @@ from worldsim.grounding.backbone import BackboneGrounding
 from worldsim.grounding.network import Situation, head
 from worldsim.grounding.stored import BUILT_IN, GroundedModel, Senses
 from worldsim.policy.card import policy_card
-from worldsim.storage import atomic_file
+from worldsim.training.scaling import ridge
 from worldsim_client.backend import Floats
 
 STATE_GAIN = 0.3
@@ -77,10 +77,8 @@ class PolicyNetwork(GroundedModel):
     def cloned(self) -> bool:
         return not self.history or any(stage["stage"] == "bc" for stage in self.history)
 
-    def save(self, folder: Path) -> None:
-        super().save(folder)
-        with atomic_file(folder / "README.md") as staged:
-            staged.write_text(policy_card(self.view, self.history), encoding="utf-8")
+    def card(self) -> str:
+        return policy_card(self.view, self.history)
 
     def check_fits(self, world: View) -> None:
         ours, theirs = (
@@ -126,8 +124,7 @@ class PolicyNetwork(GroundedModel):
         """Start from a linear fit. A target is mostly the state, and the head adds the rest."""
         states = self.grounding.states(states)
         centre, states = states.mean(0), states - states.mean(0)
-        gram = states.mT @ states + RIDGE * len(states) * torch.eye(states.shape[1])
-        slopes = torch.linalg.solve(gram, states.mT @ scaled)
+        slopes = ridge(states, scaled, RIDGE)
         self.embodiment.weight[:, 2:] = slopes.mT / STATE_GAIN
         self.embodiment.bias.copy_(scaled.mean(0) - centre @ slopes)
 

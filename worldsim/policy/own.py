@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from worldsim.data.view import View
 from worldsim.grounding.network import Situation
 from worldsim.grounding.own import Builder, OwnGrounding
-from worldsim.grounding.stored import WEIGHTS, GroundedModel, Senses
+from worldsim.grounding.stored import GroundedModel, Senses
 from worldsim.policy.network import PolicyNetwork
-from worldsim.storage import read_manifest, reading
+from worldsim.storage.formats import WEIGHTS, read_manifest, reading
 from worldsim.user_code import import_callable
 
 

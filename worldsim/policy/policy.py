@@ -17,7 +17,7 @@ from worldsim.imitation.subgoals import WORLD_FOLDER, Sketcher, Subgoals
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.own import OwnNetwork, split_name
 from worldsim.policy.stalls import Stalls
-from worldsim.storage import locate, read_manifest
+from worldsim.storage.formats import locate, read_manifest
 from worldsim_client.backend import Floats
 
 
@@ -43,7 +43,6 @@ class Policy:
         self._divisors = np.where(self.view.relative, self.repeats, 1).astype(np.float32)
         self._space: spaces.Space[Any] | None = None
         self.noise = torch.zeros(())  # The spread of what is added to its scaled actions.
-        self.unsticks = True  # Whether a standstill is shaken, by as much as its examples vary.
         self.reset()
 
     def reset(self) -> None:
@@ -67,7 +66,7 @@ class Policy:
             if self.network.categorical:  # Its likeliest action alone may never start a game.
                 logits = logits + gumbel(logits.shape)
             likeliest = chunks[torch.arange(len(chunks)), logits.argmax(1)]
-            if self.unsticks:
+            if not self.network.cloned:  # One that was shown the task may be right to keep still.
                 shake = self._stalls.shake(situation.features, self._ticks, due)
                 likeliest += (shake * self.network.log_spread.exp())[:, None]
             if self.noise.any():
@@ -99,7 +98,7 @@ class Policy:
         dim = len(self._divisors)
         kind = "one-hot" if self.network.chooses else "continuous"
         policy = Policy(self.network, env.metadata.get("render_fps"), self.planner)
-        policy.unsticks, policy.command = self.unsticks, self.command
+        policy.command = self.command
         if self.network.chooses and isinstance(space, spaces.Discrete) and space.n == dim:
             policy._space = space
             return policy

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldsim.audit.estimates import Estimate, Values, difference, mean, share
+from worldsim.estimates import Estimate, Values, difference, mean, share
 from worldsim.policy.evaluation import Outcome
 
 RARE = 0.2  # Success that no policy reaches this often says less about them than rewards do.

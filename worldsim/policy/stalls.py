@@ -1,4 +1,4 @@
-"""Getting a policy out of a standstill.
+"""Getting a policy that has cloned nothing out of a standstill.
 
 A network that always gives its likeliest action has fixed points, and nothing would ever move it
 off one. The noise of RL hides them, so training does not remove them.

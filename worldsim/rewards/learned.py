@@ -31,6 +31,11 @@ class LearnedReward(GroundedModel, Reward):
         self.memory_width = sum(self._widths)
         self._judge: Network = self.judged
 
+    @property
+    def seen(self) -> set[str]:
+        """The fingerprints of the labelled episodes that it learned from."""
+        return {name for stage in self.history for name in stage.get("seen", "").split()}
+
     @abstractmethod
     def pay(self, before: Tensor, situation: Situation) -> tuple[Tensor, Tensor, Tensor]:
         """Rewards, successes, and the next frame's `before`, (n, recall). That begins as zeros."""

@@ -10,7 +10,7 @@ from worldsim.rewards.reward import Reward
 from worldsim.rewards.state_to_go import StateToGo
 from worldsim.rewards.steps import CopiedStepsReward, GradedStepsReward, StepsReward
 from worldsim.rewards.time_contrastive import TimeContrastive
-from worldsim.storage import read_manifest, reading
+from worldsim.storage.formats import read_manifest, reading
 from worldsim.user_code import import_callable
 
 METHODS: dict[str, type[LearnedReward]] = {

@@ -24,7 +24,7 @@ from worldsim.rewards.reward import Reward
 from worldsim.simulator.executors import SPARE_SLOT, Executor, executor_for
 from worldsim.simulator.narration import Narration
 from worldsim.simulator.slots import Slots
-from worldsim.storage import locate
+from worldsim.storage.formats import locate
 from worldsim.training.devices import pick_device
 from worldsim.words.network import Words
 from worldsim_client.backend import (

@@ -1,13 +1,15 @@
 """An episode as bytes that its client keeps. They are parsed by position, and never run."""
 
 import hashlib
+import re
 import struct
 from dataclasses import dataclass
 
 from worldsim.simulator.engine import Engine
 from worldsim_client.spaces import INSTRUCTION_BYTES
 
-_MARK = b"worldsim snapshot 1\n"
+VERSION = 1
+_MARK = b"worldsim snapshot %d\n" % VERSION
 _HEADER = struct.Struct(f"<{len(_MARK)}s32sQ?H")  # Mark, world, steps, success, length of the text.
 _DIGEST_BYTES = 32
 _MOST_STEPS = 2**62  # Leaves room to count on.
@@ -28,14 +30,16 @@ class Snapshot:
 
     @classmethod
     def unsealed(cls, data: bytes, engine: Engine) -> "Snapshot":
+        stated = re.match(rb"worldsim snapshot (\d{1,9})\n", data)
+        if stated and (version := int(stated[1])) > VERSION:
+            raise ValueError(f"The snapshot is in a newer format ({version}). Upgrade worldsim.")
         body = data[:-_DIGEST_BYTES]
         if len(body) < _HEADER.size or _digest(body) != data[-_DIGEST_BYTES:]:
             raise _damaged()
         mark, world, steps, success, length = _HEADER.unpack_from(body)
         if mark != _MARK or world != _digest(engine.identity):
             raise ValueError(
-                "The snapshot is of another world, reward or version of worldsim. "
-                "Restore it where those are the same."
+                "The snapshot is of another world or reward. Restore it where those are the same."
             )
         text, state = body[_HEADER.size :][:length], body[_HEADER.size + length :]
         instruction = text.decode(errors="ignore")

@@ -24,6 +24,7 @@ Losses = dict[str, Tensor]  # Their sum is minimised.
 WARM_UP_UPDATES = 40
 REPORT_SECONDS = 0.5
 CHECKPOINT_SECONDS = 60
+LEAST_SHARE = 0.5  # Of a command's minutes, that learning gets however long the data took to read.
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from worldsim.data.corpus import Corpus
 from worldsim.grounding.lessons import Lessons, learn_to_see
+from worldsim.grounding.stored import Senses
 from worldsim.model.context import Context, stacked
 from worldsim.model.dynamics import Dynamics
 from worldsim.model.latents import encoded
@@ -19,6 +21,7 @@ from worldsim.model.losses import root
 from worldsim.model.sampler import WorldSampler
 from worldsim.model.things.sightings import Sightings
 from worldsim.model.transitions import Recordings, changed_cells, difference
+from worldsim.model.world import WORDS_FOLDER, World
 from worldsim.training.loop import Checkpoint, Losses, Plan, Progress, fit
 from worldsim.words.network import Words
 
@@ -29,6 +32,17 @@ RESTRAINT = 1e-3  # Far from any conditioning that it knows, the world model dra
 EXAMPLES = 512
 
 Scorer = Callable[[Tensor, Context, Tensor], Losses]  # Of transitions, their pasts and controls.
+
+
+def fit_words(
+    world: Path, corpus: Corpus, senses: Senses, deadline: float, updates: int | None = None
+) -> int:
+    """Train and save a world's words."""
+    sampler, out = World.load(world).sampler, world / WORDS_FOLDER
+    words = Words(corpus.view, senses, sampler.dynamics.controls)
+    progress = teach(words, sampler, corpus, deadline, updates, lambda _: words.save(out))
+    words.save(out)
+    return progress.updates
 
 
 def teach(

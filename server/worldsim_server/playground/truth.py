@@ -5,7 +5,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from worldsim.audit.clips import side_by_side, start_like
+from worldsim.audit.clips import side_by_side
+from worldsim.data.observations import start_like
 from worldsim_client.backend import Spec
 from worldsim_server.playground.timeline import Action, Real
 

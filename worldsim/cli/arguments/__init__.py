@@ -19,7 +19,7 @@ PREFIX = "define_"
 
 
 def build_parser() -> ArgumentParser:
-    """A function `define_some_name` gives the command `some-name`, run by `cli/some_name.py`."""
+    """A function `define_some_name` gives `some-name`, which is run by `commands/some_name.py`."""
     parser = ArgumentParser("worldsim", description="A learned simulator for robot learning.")
     parser.add_argument("--version", action="version", version=version("worldsim"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
@@ -26,6 +27,11 @@ COUNT = _number(int, "a whole number above 0", lambda value: value > 0)
 SEED = _number(int, "a whole number from 0 to 1000000000", lambda value: 0 <= value <= 10**9)
 
 
+def path(text: str) -> Path:
+    """A shell leaves the tilde in `--out=~/world` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises on "~$book.csv".
+
+
 def json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text).items())
@@ -36,10 +42,16 @@ def json_object(text: str) -> dict[str, Any]:
 def add_training(
     parser: ArgumentParser, minutes: float | None, default: str = "%(default)g"
 ) -> None:
-    parser.add_argument("data", metavar="DATA", type=Path, nargs="+")
+    parser.add_argument("data", metavar="DATA", type=path, nargs="+")
     add_budget(parser, minutes, default)
     add_seed(parser)
     add_json(parser)
+
+
+def add_with(parser: ArgumentParser, hint: str, required: bool = False) -> None:
+    parser.add_argument(
+        "--with", dest="data", metavar="DATA", type=path, nargs="+", required=required, help=hint
+    )
 
 
 def add_budget(parser: ArgumentParser, minutes: float | None, default: str = "%(default)g") -> None:
@@ -64,7 +76,7 @@ def add_output(
 ) -> None:
     hint = f"default: {default}" if default else hint
     parser.add_argument(
-        "--out", metavar=name, type=Path, required=not default, default=default, help=hint
+        "--out", metavar=name, type=path, required=not default, default=default, help=hint
     )
     add_overwrite(parser)
 

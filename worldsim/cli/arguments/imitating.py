@@ -1,7 +1,6 @@
 """The commands that learn from video without actions."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 
 from worldsim.cli.arguments.common import (
     COUNT,
@@ -11,21 +10,15 @@ from worldsim.cli.arguments.common import (
     add_seed,
     add_training,
     add_view,
+    add_with,
+    path,
 )
 
 
 def define_label(parser: ArgumentParser) -> None:
     """give videos the actions that caused them, by inverse dynamics"""
-    parser.add_argument("videos", metavar="VIDEOS", type=Path)
-    parser.add_argument(
-        "--with",
-        dest="data",
-        metavar="DATA",
-        type=Path,
-        nargs="+",
-        required=True,
-        help="recordings with actions, of any task or none",
-    )
+    parser.add_argument("videos", metavar="VIDEOS", type=path)
+    add_with(parser, "recordings with actions, of any task or none", required=True)
     add_output(parser, "DATA")
     add_budget(parser, 2.0)
     add_view(parser)
@@ -44,7 +37,7 @@ def define_subgoals(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--videos",
         metavar="DATA",
-        type=Path,
+        type=path,
         nargs="+",
         help="another body's, with instructions, so that the policy can watch more of them",
     )

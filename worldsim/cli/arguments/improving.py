@@ -13,6 +13,7 @@ from worldsim.cli.arguments.common import (
     add_output,
     add_seed,
     add_where,
+    path,
 )
 from worldsim.exploration.methods import BONUSES
 
@@ -50,7 +51,7 @@ def define_rl(parser: ArgumentParser) -> None:
 
 def define_rounds(parser: ArgumentParser) -> None:
     """roll a policy out, refit the world and reward, improve it in imagination, and repeat"""
-    parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help="demonstrations")
+    parser.add_argument("data", metavar="DATA", type=path, nargs="+", help="demonstrations")
     parser.add_argument("--world", required=True, help="the first world")
     add_output(parser, "DIR", "the same command goes on from what is there")
     truth = parser.add_mutually_exclusive_group()
@@ -58,7 +59,7 @@ def define_rounds(parser: ArgumentParser) -> None:
     truth.add_argument(
         "--recordings",
         metavar="DATA",
-        type=Path,
+        type=path,
         nargs="+",
         default=[],
         help="or take yours, one dataset a round",
@@ -66,7 +67,7 @@ def define_rounds(parser: ArgumentParser) -> None:
     add_env_kwargs(parser)
     parser.add_argument("--policy", help="the first policy (default: cloned from DATA)")
     parser.add_argument(
-        "--play", metavar="DATA", type=Path, nargs="+", default=[], help="more for the world alone"
+        "--play", metavar="DATA", type=path, nargs="+", default=[], help="more for the world alone"
     )
     parser.add_argument("--rounds", type=COUNT, default=3, help="default: 3")
     parser.add_argument(

@@ -1,7 +1,6 @@
 """The commands that judge a policy or a world."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 
 from worldsim.cli.arguments.common import (
     COUNT,
@@ -12,6 +11,7 @@ from worldsim.cli.arguments.common import (
     add_sampling,
     add_seed,
     add_where,
+    path,
 )
 
 
@@ -35,14 +35,14 @@ def define_rollout(parser: ArgumentParser) -> None:
     driver = parser.add_mutually_exclusive_group()
     driver.add_argument("--policy", help="default: smooth random actions")
     driver.add_argument(
-        "--actions", metavar="FILE", type=Path, help="a table or .npy, one action a row"
+        "--actions", metavar="FILE", type=path, help="a table or .npy, one action a row"
     )
     driver.add_argument(
         "--say", metavar="TEXT", nargs="+", action="extend", help="commands, one after another"
     )
     truth = parser.add_mutually_exclusive_group()
     truth.add_argument("--env", metavar="ENV_ID", help="show this true env beside it")
-    truth.add_argument("--data", type=Path, help="or replay recorded episodes beside it")
+    truth.add_argument("--data", type=path, help="or replay recorded episodes beside it")
     add_output(parser, "CLIP", "an .mp4 or .gif file")
     parser.add_argument("--episodes", type=COUNT, help="default: 3, or 1 with --actions or --say")
     add_seed(parser)
@@ -51,7 +51,7 @@ def define_rollout(parser: ArgumentParser) -> None:
 def define_audit(parser: ArgumentParser) -> None:
     """compare a world with the truth, and say whether it is fit for ranking or RL"""
     parser.add_argument("world", metavar="WORLD")
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=path, required=True)
     add_output(parser, "DIR")
     parser.add_argument("--env", metavar="ENV_ID", help="the true Gymnasium env")
     add_env_kwargs(parser)

@@ -1,9 +1,8 @@
 """The command that plans towards a picture."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 
-from worldsim.cli.arguments.common import COUNT, add_json, add_overwrite, add_seed, add_where
+from worldsim.cli.arguments.common import COUNT, add_json, add_overwrite, add_seed, add_where, path
 
 FEATURES, SAMPLES = "facebook/dinov2-small", 32
 
@@ -12,11 +11,11 @@ def define_plan(parser: ArgumentParser) -> None:
     """push objects to where a picture shows them, by trying actions in a world"""
     add_where(parser, true_env=False)
     add = parser.add_argument
-    add("--goal", metavar="IMAGE", type=Path, required=True, help="framed as the camera's view")
+    add("--goal", metavar="IMAGE", type=path, required=True, help="framed as the camera's view")
     add("--env", metavar="ENV_ID", help="act in this true env (default: in the world)")
     add("--camera", metavar="NAME", help="whose view the goal is (default: the first)")
     add("--max-steps", metavar="N", type=COUNT, help="default: the world's time limit")
-    add("--out", metavar="CLIP", type=Path, help="an .mp4 or .gif file")
+    add("--out", metavar="CLIP", type=path, help="an .mp4 or .gif file")
     add_overwrite(parser)
     add_planner(parser)
     add_json(parser)

@@ -1,7 +1,6 @@
 """The commands that make data and worlds."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 
 from worldsim.cli.arguments.common import (
     COUNT,
@@ -18,7 +17,9 @@ from worldsim.cli.arguments.common import (
     add_senses,
     add_training,
     add_view,
+    add_with,
     json_object,
+    path,
 )
 from worldsim.exploration.methods import BONUSES, EXPLORERS, RETURNS
 from worldsim.model.presets import DEFAULT_VAE, PRESETS
@@ -49,7 +50,7 @@ def _add_exploring(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("exploring").add_argument
     add("--explore", choices=[*EXPLORERS, *BONUSES], help="seek what is new; start with auto")
     add("--minutes", type=POSITIVE, help="end after this long, if that is sooner")
-    add("--save-policy", metavar="POLICY", type=Path, help="of a bonus, diayn or go-explore")
+    add("--save-policy", metavar="POLICY", type=path, help="of a bonus, diayn or go-explore")
     add("--skills", type=COUNT, help="for diayn (default: 8)")
     add("--return-by", choices=RETURNS, help="for go-explore (default: snapshot, or else replay)")
     add(
@@ -63,15 +64,15 @@ def _add_exploring(parser: ArgumentParser) -> None:
 
 def define_inspect(parser: ArgumentParser) -> None:
     """describe a dataset"""
-    parser.add_argument("data", metavar="DATA", type=Path)
-    parser.add_argument("--sheet", metavar="PICTURE", type=Path, help="write a contact sheet here")
+    parser.add_argument("data", metavar="DATA", type=path)
+    parser.add_argument("--sheet", metavar="PICTURE", type=path, help="write a contact sheet here")
     add_overwrite(parser)
     add_json(parser)
 
 
 def define_export(parser: ArgumentParser) -> None:
     """write a dataset in LeRobot v3 format"""
-    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("data", metavar="DATA", type=path)
     add_output(parser, "FOLDER")
 
 
@@ -97,7 +98,7 @@ def define_reward(parser: ArgumentParser) -> None:
     add_training(parser, minutes=3.0)
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--world", help="give this world the reward")
-    target.add_argument("--out", metavar="REWARD", type=Path, help="or write it to its own folder")
+    target.add_argument("--out", metavar="REWARD", type=path, help="or write it to its own folder")
     add_overwrite(parser)
     parser.add_argument(
         "--method",
@@ -107,7 +108,7 @@ def define_reward(parser: ArgumentParser) -> None:
         "alone, pay for changing as the videos do (stg) or for looking like one of them (tcn)",
     )
     parser.add_argument(
-        "--show", metavar="VIDEO", type=Path, help="for tcn to imitate (default: the first of DATA)"
+        "--show", metavar="VIDEO", type=path, help="for tcn to imitate (default: the first of DATA)"
     )
     parser.add_argument("--policy", help="count the steps with a frozen copy of this policy")
     add_senses(parser)
@@ -135,14 +136,7 @@ def define_hindsight(parser: ArgumentParser) -> None:
         default=[3, 4, 5],
         help="in an episode (default: 3 4 5)",
     )
-    parser.add_argument(
-        "--with",
-        dest="data",
-        metavar="DATA",
-        type=Path,
-        nargs="+",
-        help="learn inverse dynamics from these recordings (default: from imagined play)",
-    )
+    add_with(parser, "recordings to learn inverse dynamics from (default: imagined play)")
     add_budget(parser, 2.0, "2, for the inverse dynamics")
     add_sampling(parser)
     add_seed(parser)

@@ -3,7 +3,7 @@
 import itertools
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from worldsim.data.files import DataError, reading_download
-from worldsim.data.readers import settings
 from worldsim.data.readers.columns import Columns, Rows, action_keys, camera_keys, read_recording
 from worldsim.data.readers.source import Array, Entry, Recording, Source
 
@@ -86,7 +85,11 @@ def read(folder: Path, files: Sequence[Path]) -> Source:
     first = open_archive(files[0])
     with reading_download(files[0]):
         fps = float(np.ravel(first["fps"][()])[0]) if "fps" in first else 0
-        return Source("npz", entries, fps if 0 < fps < np.inf else None, problems=_doubts(first))
+        source = Source("npz", entries, fps if 0 < fps < np.inf else None)
+        if action_keys(first):
+            return replace(source, action_follows_frame=_follows_frame(first))
+    problem = "It has no array called action or actions, so it is read as video."
+    return replace(source, problems=[problem])
 
 
 def _whole(path: Path) -> Recording:
@@ -94,15 +97,10 @@ def _whole(path: Path) -> Recording:
     return read_recording(path, open_archive(path, lru_cache(1)(_load)))
 
 
-def _doubts(columns: Columns) -> list[str]:
-    if not (keys := action_keys(columns)):
-        return ["It has no array called action or actions, so it is read as video."]
-    if "is_first" in columns and not columns[keys[0]][:1].any():
-        return [
-            "Its first action is zero, as in Dreamer's files, where a row's action produced its "
-            f"frame. If so, set action_follows_frame = false in {settings.NAME}."
-        ]
-    return []
+def _follows_frame(columns: Columns) -> bool | None:
+    """Dreamer's files begin with a zero action, but so may a robot that starts at rest."""
+    is_like = "is_first" in columns and not columns[action_keys(columns)[0]][:1].any()
+    return None if is_like else True
 
 
 def _episodes(columns: Columns) -> Iterator[Columns]:

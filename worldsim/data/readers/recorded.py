@@ -34,8 +34,14 @@ class RecordedDataset(Dataset):
         for footage in recording.cameras.values():
             _check_count(first, footage.file, footage.count)
         follows = settings.action_follows_frame
+        if follows is None and (follows := source.action_follows_frame) is None:
+            raise ValueError(
+                f"{first.file} begins with a zero action, as Dreamer's files do, where a row's "
+                f"action produced its frame. In {NAME}, set action_follows_frame = false if that "
+                "is so here, and true if not."
+            )
         self._pairing = pairing = Pairing(
-            follows_frame=source.action_follows_frame if follows is None else follows,
+            follows_frame=follows,
             per_frame=settings.actions_per_frame,
             chunked=self._is_chunked(recording.actions),
             choices=self._choices(recording.actions),

@@ -28,7 +28,7 @@ class Settings:
 def read_settings(path: Path) -> Settings:
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not TOML: {error}. Write lines like `fps = 30`.") from error
     for key, value in values.items():
         if key not in _RULES:

@@ -50,7 +50,8 @@ class Source:
     usual_fps: float = 10.0
     missing: Sequence[str] = ()  # The names of episodes that are listed, but not on disk.
     problems: Sequence[str] = ()
-    action_follows_frame: bool = True  # Otherwise a row's action produced that row's frame.
+    # Otherwise a row's action produced that row's frame. None if the files could mean either.
+    action_follows_frame: bool | None = True
     action_low: tuple[float, ...] | None = None
     action_high: tuple[float, ...] | None = None
     max_episode_steps: int | None = None

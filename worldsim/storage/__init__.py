@@ -1,0 +1,1 @@
+"""What is written to disk: versioned, checksummed, atomic, and never replaced unasked."""
