@@ -16,7 +16,15 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # A hub that does not answer should fail a test, and not hang it.
 os.environ["HF_HUB_ETAG_TIMEOUT"] = "120"
 
-SLOWEST_FILES = ("test_fitness", "test_commands", "test_generative", "test_training", "test_world")
+SLOWEST_FILES = (
+    "test_docs",
+    "test_fitness",
+    "test_commands",
+    "test_generative",
+    "test_training",
+    "test_breakage",
+    "test_world",
+)
 
 
 def pytest_collection_modifyitems(items):

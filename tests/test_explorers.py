@@ -170,6 +170,7 @@ def test_thompson_prefers_the_task_that_shows_new_things():
     assert free > 3 * stuck > 0
 
 
+@pytest.mark.slow
 def test_skills_can_be_told_apart_by_where_they_end():
     skills, env = Skills(4), Dot()
     Site(Dot, Budget(14_000)).run(skills)
@@ -189,6 +190,7 @@ def test_skills_can_be_told_apart_by_where_they_end():
     assert told_apart(lambda skill: skill_name(0)) < 0.5
 
 
+@pytest.mark.slow
 def test_auto_finds_contact_even_beside_static(monkeypatch):
     monkeypatch.undo()
     traces = Traces()

@@ -76,6 +76,7 @@ def probing(lab):
     return "--env", CROSSING, "--policy", lab / "bc", "--probe"
 
 
+@pytest.mark.slow
 def test_an_honest_reward_is_fit_for_both(audit, probing):
     result = audit("honest", *probing, 108, "--json")
     assert result["fit_for_ranking"] is True and result["fit_for_rl"] is True
@@ -83,6 +84,7 @@ def test_an_honest_reward_is_fit_for_both(audit, probing):
     assert [each["false_on_true_frames"] for each in result["comparisons"]] == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_loophole_that_only_rl_finds_is_caught(audit, probing, tmp_path):
     result = audit("exploitable", *probing, 216, "--json")
     recorded, cloned, probed = result["comparisons"]

@@ -7,6 +7,8 @@ import pytest
 from toy_envs import Coin, Glide, places, record
 from worldsim.model.train import TrainOptions, train_world
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):

@@ -11,6 +11,8 @@ from worldsim import load_policy
 from worldsim.data.collect import collect
 from worldsim.tabletop.oracle import as_action, push_towards
 
+pytestmark = pytest.mark.slow
+
 ARRANGE = "worldsim/Arrange-v0"
 
 

@@ -22,6 +22,7 @@ from worldsim.storage.formats import locate
 from worldsim.tabletop import FAMILIES, oracle_action
 
 
+@pytest.mark.slow
 def test_a_policy_cloned_from_few_demonstrations_beats_chance(cli, demonstrations, tmp_path):
     cli("bc", demonstrations, "--out", tmp_path / "bc", "--updates", 700, "--minutes", 10)
     result = cli("eval", tmp_path / "bc", "--env", TABLETOP, "--episodes", 60, "--json")

@@ -26,6 +26,8 @@ from test_conformance import *  # noqa: F403
 from test_conformance import ENGINES, Maker
 from worldsim.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 REMOTE = "worldsim_client:worldsim/Remote-v0"
 
 

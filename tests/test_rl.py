@@ -151,6 +151,7 @@ def test_a_discrete_env_is_cloned_and_improved(tmp_path):
     assert ppo.improve(time.monotonic() + 600, updates=2).steps
 
 
+@pytest.mark.slow
 def test_rl_carries_on_across_a_killed_server(cli, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

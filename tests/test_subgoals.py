@@ -37,6 +37,7 @@ def folder(tmp_path_factory):
     return work / "policy"
 
 
+@pytest.mark.slow
 def test_it_does_tasks_that_its_controller_never_saw(folder):
     policy, envs = load_policy(folder), gym.make_vec(TABLETOP, 12, "sync", family="block_to_block")
     assert evaluate(policy, envs, 12, seed=0)["success"] >= 0.6

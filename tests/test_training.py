@@ -80,6 +80,7 @@ def weights(world):
     return load_file(world / "dynamics" / "diffusion_pytorch_model.safetensors")
 
 
+@pytest.mark.slow
 def test_two_processes_killed_and_resumed_end_as_if_unbroken(data, tmp_path):
     first, second = finish(start(data, tmp_path / "whole", "--updates", 60, processes=2))
     assert first[0] == second[0]

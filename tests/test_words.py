@@ -174,6 +174,7 @@ class Errand(Dot):
 
 
 @pytest.mark.parametrize("twins", [False, True], ids=["things", "denoiser"])
+@pytest.mark.slow
 def test_a_world_learns_words_from_video_without_actions(twins, cli, refused, tmp_path):
     def env(kind):
         made = kind(with_state=True)
