@@ -8,7 +8,8 @@ import pytest
 
 from worldsim.audit.charts import BarChart, LineChart, round_ticks
 from worldsim.audit.report import Figure, Section, Table, Video, write_report
-from worldsim.audit.video import Clip, Panel, write_video
+from worldsim.audit.storyboard import Clip, Panel
+from worldsim.audit.video import write_video
 
 NAN = math.nan
 

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from worldsim.audit import video
-from worldsim.audit.video import Clip, Panel, check_video_path, write_video
+from worldsim.audit import storyboard
+from worldsim.audit.storyboard import Clip, Panel
+from worldsim.audit.video import check_video_path, write_video
 
 RED, BLUE, YELLOW = (220, 40, 40), (40, 90, 230), (240, 200, 30)
 FPS, HELD = 5, 4
@@ -74,7 +75,7 @@ def test_frames_are_enlarged_by_a_whole_factor(play, shape, factor):
 @pytest.mark.parametrize("text", ["many words " * 200, "W" * 500, "Déplace\n把红色 🙂\0"], ids=len)
 def test_text_stays_inside_the_margins(play, text):
     frame = play(Clip(text, [Panel(text, solid(RED, RED), [-98765.4], success_step=1)]))[-1]
-    drawn = ~near(frame, video.BACKGROUND)
+    drawn = ~near(frame, storyboard.BACKGROUND)
     picture_top = near(frame, RED).any(1).argmax()
     assert 24 < picture_top <= 96
     assert drawn[:picture_top].any() and not drawn[picture_top - 2 : picture_top].any()
@@ -97,7 +98,7 @@ def test_captions_show_the_last_reward_and_the_return_so_far(play):
 def test_success_is_marked_from_its_step_on(play):
     frames = solid(RED, RED, RED)
     shown = play(Clip("", [Panel("a", frames, success_step=1), Panel("b", frames)]))[:3]
-    marked = near(shown, video.SUCCESS)
+    marked = near(shown, storyboard.SUCCESS)
     assert marked[:, :, :280].any(axis=(1, 2)).tolist() == [False, True, True]
     assert not marked[:, :, 280:].any()
 

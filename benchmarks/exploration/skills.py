@@ -11,7 +11,8 @@ from benchmarks.commands import worldsim
 from benchmarks.kept import kept
 from benchmarks.table import Table
 from benchmarks.video.common import interval
-from worldsim.audit.video import Clip, Panel, write_video
+from worldsim.audit.storyboard import Clip, Panel
+from worldsim.audit.video import write_video
 from worldsim.cli.envs import TABLETOP, make_envs
 from worldsim.exploration.diayn import SKILLS, skill_name
 from worldsim.grounding.network import head

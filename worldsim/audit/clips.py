@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from worldsim.audit.video import Clip, Panel
+from worldsim.audit.storyboard import Clip, Panel
 from worldsim.data.actors import Actor
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.observations import read_cameras, start_like

@@ -14,7 +14,7 @@ from worldsim.audit.fidelity import COPY, ONE_STEP, Replays
 from worldsim.audit.metrics import decibels
 from worldsim.audit.pairing import Imagination
 from worldsim.audit.replayer import Moments, Replayer
-from worldsim.audit.video import Clip, Panel
+from worldsim.audit.storyboard import Clip, Panel
 from worldsim.data.corpus import Corpus, Track
 from worldsim.data.episodes import Dataset
 from worldsim.data.view import split_canvas

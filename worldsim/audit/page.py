@@ -11,8 +11,9 @@ from worldsim.audit.fidelity import COPY, ONE_STEP, SAMPLED, SHUFFLED, Fidelity,
 from worldsim.audit.findings import Findings
 from worldsim.audit.fitness_page import detection_section, fitness_sections
 from worldsim.audit.report import Figure, Item, Section, Table, Video, write_report
+from worldsim.audit.storyboard import Clip, Panel
 from worldsim.audit.verdict import counted
-from worldsim.audit.video import Clip, Panel, write_video
+from worldsim.audit.video import write_video
 
 WAYS = {
     ONE_STEP: "one-step prediction",

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from worldsim.audit.clips import side_by_side
-from worldsim.audit.video import Clip, Panel, write_video
+from worldsim.audit.storyboard import Clip, Panel
+from worldsim.audit.video import write_video
 from worldsim.data.observations import read_cameras
 from worldsim_client.backend import Pixels
 from worldsim_server.playground.timeline import Moment

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from worldsim.audit.clips import side_by_side
-from worldsim.audit.video import Clip, Panel, check_video_path, write_video
+from worldsim.audit.storyboard import Clip, Panel
+from worldsim.audit.video import check_video_path, write_video
 from worldsim.cli.envs import TABLETOP, imagined, make_env, make_envs
 from worldsim.cli.output import report, say
 from worldsim.data.observations import read_cameras, start_like

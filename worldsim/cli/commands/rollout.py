@@ -3,12 +3,15 @@
 from argparse import Namespace
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import gymnasium
+from tqdm import tqdm
 
 from worldsim.audit import clips
-from worldsim.audit.video import Clip, check_video_path, write_video
+from worldsim.audit.storyboard import Clip
+from worldsim.audit.video import check_video_path, write_video
 from worldsim.cli.actors import named_policy
 from worldsim.cli.envs import TABLETOP, imagined, make_env
 from worldsim.data.action_table import read_actions
@@ -34,11 +37,13 @@ def run(args: Namespace) -> None:
 
 def _play(args: Namespace, world: gymnasium.Env[Any, Any]) -> list[Clip]:
     spec = world.get_wrapper_attr("world_spec")
-    seeds = range(args.seed, args.seed + (args.episodes or (1 if args.actions or args.say else 3)))
+    count = args.episodes or (1 if args.actions or args.say else 3)
+    shown = partial(tqdm, desc="Imagining", unit="episode", delay=2)
+    seeds = range(args.seed, args.seed + count)
     if args.say:
         if args.env or args.data:
             raise ValueError("Only the world can act on words. Leave out --env and --data.")
-        return [clip for seed in seeds for clip in clips.said_clips(world, args.say, seed)]
+        return [clip for seed in shown(seeds) for clip in clips.said_clips(world, args.say, seed)]
     actor: Actor | None = None
     if args.policy:
         actor = named_policy(args.policy).for_env(world)
@@ -52,17 +57,18 @@ def _play(args: Namespace, world: gymnasium.Env[Any, Any]) -> list[Clip]:
         labels = [dataset.skim(index) for index in range(len(dataset))]
         relative = relative_dimensions(labels, len(spec.action_low))
         corpus = load_corpus([args.data], View(**{"relative": relative, **asdict(spec)}))
-        tracks = clips.one_track_each(corpus.tracks, len(seeds))
+        tracks = clips.one_track_each(corpus.tracks, count)
         return [
-            clips.clip_beside_recording(world, corpus, track, args.seed, actor) for track in tracks
+            clips.clip_beside_recording(world, corpus, track, args.seed, actor)
+            for track in shown(tracks)
         ]
 
     actor = actor or SmoothRandomActor(world.action_space, args.seed)
     if not args.env:
-        return [clips.imagined_clip(world, actor, seed) for seed in seeds]
+        return [clips.imagined_clip(world, actor, seed) for seed in shown(seeds)]
     with closing(make_env(args.env, args.env_kwargs)) as truth:
         if truth.metadata.get("render_fps", spec.fps) != spec.fps:
             raise ValueError(
                 f"The world runs at {spec.fps:g} Hz and that env does not. Use --data."
             )
-        return [clips.clip_beside_env(world, truth, actor, seed) for seed in seeds]
+        return [clips.clip_beside_env(world, truth, actor, seed) for seed in shown(seeds)]
