@@ -37,6 +37,8 @@ from worldsim_client.backend import (
     StepResult,
 )
 
+JUDGED_AT_ONCE = 64  # Starts. A reward works in floats, at many times the size of the frames.
+
 
 class Simulator:
     """Without a reward, every reward is zero and no episode succeeds."""
@@ -161,9 +163,12 @@ class Simulator:
         slots, context = torch.tensor(numbers, device=device), context.to(device)
         if self.reward:
             first = torch.from_numpy(np.stack(firsts)).to(device)
-            state.memories[slots] = self.reward.begin(
-                instructions, first, context.frames[:, -1], context.states[:, -1]
-            )
+            for start in range(0, len(slots), JUDGED_AT_ONCE):
+                some = slice(start, start + JUDGED_AT_ONCE)
+                now = context.frames[some, -1], context.states[some, -1]
+                state.memories[slots[some]] = self.reward.begin(
+                    instructions[some], first[some], *now
+                )
         state.remember(slots, self.world.sampler.encode(context))
         state.keys[slots] = next_keys(torch.tensor([start.seed for start in starts], device=device))
         return ResetResult(observations, list(instructions))
