@@ -22,6 +22,7 @@ from worldsim.grounding.watcher import Watcher
 from worldsim.policy.cloning import clone
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings
+from worldsim.storage.formats import read_manifest, write_manifest
 
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
@@ -152,9 +153,9 @@ def test_mistakes_are_named(refused, backbone, errands, tmp_path):
 
 def test_another_model_under_the_same_name_is_refused(cloned, tmp_path):
     moved = shutil.copytree(cloned, tmp_path / "policy")
-    manifest = json.loads((moved / "policy.json").read_text())
+    manifest = read_manifest(moved, "policy")
     manifest["senses"]["backbone"] = str(tiny_vlm(tmp_path / "other", seed=1))
-    (moved / "policy.json").write_text(json.dumps(manifest))
+    write_manifest(moved, "policy", manifest)
     with pytest.raises(ValueError, match="no longer the model"):
         worldsim.load_policy(moved)
 

@@ -11,6 +11,8 @@ import pytest
 
 import worldsim
 from conftest import SHARED_DATA, TABLETOP
+from fake_engine import ROBOT, CountingEngine
+from worldsim_server.server import running
 
 G1 = SHARED_DATA / "lerobot_v21_g1"
 
@@ -154,3 +156,10 @@ def test_mistakes_get_one_message_and_lose_nothing(refused, demonstrations, tmp_
 def test_help_imports_no_torch():
     code = "import sys, worldsim.cli.main as m; m.build_parser(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_option_is_silently_ignored(refused, tmp_path):
+    assert "--steps" in refused("eval", "tabletop-bc", "--env", TABLETOP, "--steps", 4)
+    with running({"only": CountingEngine(ROBOT)}) as address:
+        where = "--address", address, "--env-kwargs", '{"world": "other"}'
+        assert "only" in refused("rollout", *where, "--out", tmp_path / "a.mp4")

@@ -5,16 +5,19 @@ import numpy as np
 import pytest
 
 import toy_rewards
+from test_formats import STORED
 from toy_envs import Dot
 from toy_tasks import Demonstrator
 from toy_worlds import TwoCameras, two_camera_world
 from worldsim.audit.fitness import fitness
+from worldsim.audit.flagged import pair_recordings
 from worldsim.audit.pairing import Imagination, Paired, pair_policy
 from worldsim.audit.transfer import RANDOM, RECORDINGS, Transfer
 from worldsim.cli.envs import TABLETOP, make_envs
 from worldsim.cli.main import main
 from worldsim.data.actors import NoisyActor
 from worldsim.data.collect import collect
+from worldsim.data.corpus import load_corpus
 from worldsim.policy.evaluation import Outcome, in_turn
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ranking import choose_measure, rank
@@ -215,3 +218,11 @@ def test_eval_ranks_in_imagination(cli, tmp_path):
     assert [place["policy"] for place in result["ranking"]] == [*names[1:], names[0]]
     assert result["ranked_by"] == "success" and result["cannot_tell_apart"] == [names[1:]]
     assert result["ranking"][0]["lead"]["value"] == 0
+
+
+def test_episodes_that_the_reward_learned_from_are_no_evidence():
+    world = Imagination.of(load_simulator(STORED / "v1" / "world"))
+    corpus = load_corpus([STORED / "v1" / "dataset"], world.simulator.spec)
+    assert pair_recordings(world, corpus, 10, 0) is None
+    world.reward.history[-1]["seen"] = corpus.tracks[0].fingerprint
+    assert len(pair_recordings(world, corpus, 99, 0).true) == len(corpus.tracks) - 1

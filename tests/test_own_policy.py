@@ -1,6 +1,5 @@
 """A torch module of the user's as the policy."""
 
-import json
 import re
 import runpy
 import shutil
@@ -21,6 +20,7 @@ from worldsim.data.corpus import load_corpus
 from worldsim.policy.cloning import clone
 from worldsim.policy.own import OwnNetwork
 from worldsim.policy.ppo import PPO, Settings
+from worldsim.storage.formats import read_manifest, write_manifest
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "own_policy.py"
 PUSHER = f"{EXAMPLE}:Pusher"
@@ -111,9 +111,9 @@ def test_a_folder_never_runs_code(refused, cloned, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in (tmp_path, cloned):
         (folder / "trap.py").write_text("open('ran', 'w').close()")
-    manifest = json.loads((cloned / "policy.json").read_text())
+    manifest = read_manifest(cloned, "policy")
     assert "Pusher" not in str(manifest) and EXAMPLE.stem not in str(manifest)
-    (cloned / "policy.json").write_text(json.dumps(manifest | {"model": "trap.py:Net"}))
+    write_manifest(cloned, "policy", manifest | {"model": "trap.py:Net"})
     shutil.copytree(cloned, "cloned@trap.py:Net")  # As `eval *` would name it.
     for name in ("cloned", "cloned@trap.py:Net"):
         assert "Name its class too" in refused("eval", name, "--env", TABLETOP)

@@ -182,3 +182,14 @@ def test_a_folder_of_several_datasets_is_refused(tmp_path):
         zarr.open_group(tmp_path / name, mode="w")
     with pytest.raises(ValueError, match=r"holds 2 datasets.*Name each"):
         open_dataset(tmp_path)
+
+
+def test_what_may_be_dreamers_file_is_not_guessed_at(tmp_path, caplog):
+    actions = np.float32([[0, 0], [1, 1], [2, 2]])
+    path = write_npz(tmp_path / "run.npz", 0, 3, actions=actions, is_first=[1, 0, 0])
+    with pytest.raises(ValueError, match="action_follows_frame"):
+        open_dataset(path)
+    for follows, expected in {"false": actions[1:], "true": actions[:-1]}.items():
+        (tmp_path / "worldsim.toml").write_text(f"action_follows_frame = {follows}")
+        np.testing.assert_array_equal(open_dataset(path).episode(0).actions, expected)
+    assert caplog.text.count("Hz is assumed") == 1

@@ -14,6 +14,7 @@ from test_read_support import (
     write_video,
 )
 from worldsim.data.formats import open_dataset
+from worldsim.data.readers import videos
 
 
 def write_table(path, actions):
@@ -134,3 +135,12 @@ def test_language_table():
     note = json.loads((REAL / "mp4_languagetable/annotation/test/example.json").read_text())
     np.testing.assert_allclose(episode.actions, note["actions"])
     assert episode.frames["pixels"].shape == (18, 36, 64, 3)
+
+
+def test_episodes_that_share_a_name_are_each_compared_with_few(tmp_path, monkeypatch):
+    compared, nearness = [], videos._nearness
+    monkeypatch.setattr(videos, "_nearness", lambda *a: compared.append(a) or nearness(*a))
+    films = [tmp_path / f"run{k}" / "videos" / "top.mp4" for k in range(200)]
+    tables = [tmp_path / f"run{k}" / "actions" / "top.csv" for k in range(200)]
+    sides = videos._side_files(tmp_path, films, tables)
+    assert [*sides.values()] == [[table] for table in tables] and len(compared) == 200

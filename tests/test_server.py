@@ -24,7 +24,7 @@ from fake_engine import PLAIN, ROBOT, CountingEngine, wait_until
 from serving import RUN, STILL, TESTS, channel_to, exchange, port_of, python, serve_command, started
 from worldsim.simulator.envs import ImaginedEnv
 from worldsim.simulator.simulator import load_simulator
-from worldsim.storage.formats import locate
+from worldsim.storage.formats import locate, read_manifest, write_manifest
 from worldsim_client import codec
 from worldsim_client.backend import Start
 from worldsim_client.remote import RemoteEnv, RemoteVectorEnv
@@ -401,10 +401,12 @@ def test_snapshots_follow_the_weights_and_not_the_folder(tmp_path):
     (local := env_of(copy)).restore(snapshot)
     np.testing.assert_equal(local.step([1, 1]), expected)
 
+    manifest = read_manifest(copy, "world")
     path = copy / "dynamics/diffusion_pytorch_model.safetensors"
     weights = {name: tensor.clone() for name, tensor in load_file(path).items()}
     max(weights.values(), key=lambda tensor: tensor.numel()).view(-1)[0] += 0.01
     save_file(weights, path)
+    write_manifest(copy, "world", manifest)
     for other in (env_of(copy), env_of("tabletop", reward=lambda observation: 0)):
         with pytest.raises(ValueError, match="another world, reward"):
             other.restore(snapshot)

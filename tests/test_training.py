@@ -24,14 +24,14 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 # The command, with frequent checkpoints. Each process prints a sum of its own weights.
 COMMAND = """
 import sys, worldsim.cli.commands.train as command, worldsim.training.loop as loop
-from worldsim.cli.main import main
+from worldsim.cli.main import script
 loop.CHECKPOINT_SECONDS, train = 0.5, command.train_world
 def telling(*arguments):
     world = train(*arguments)
     print(sum(p.sum().item() for p in world.sampler.dynamics.parameters()), flush=True)
     return world
 command.train_world = telling
-sys.exit(main(sys.argv[1:]))
+script()
 """
 
 
@@ -100,10 +100,13 @@ def test_two_processes_killed_and_resumed_end_as_if_unbroken(data, tmp_path):
     assert not (tmp_path / "broken" / CHECKPOINT_FOLDER).exists()
 
 
-def test_ctrl_c_saves_a_world_that_resumes(data, cli, tmp_path):
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
+def test_a_stopped_run_saves_a_world_that_resumes(stop, data, cli, tmp_path):
     (process,) = start(data, tmp_path / "world")
     wait_for_checkpoint(tmp_path / "world", [process])
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130
     stopped = World.load(tmp_path / "world").training

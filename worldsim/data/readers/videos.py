@@ -84,18 +84,22 @@ def _stem(path: Path) -> str:
 def _side_files(
     folder: Path, videos: Sequence[Path], files: Sequence[Path]
 ) -> Mapping[Path, list[Path]]:
-    exact, loose = defaultdict(list), defaultdict(list)
+    # By stem, and then by each folder on their way. None stands for any folder.
+    exact, loose = (defaultdict[tuple[str, str | None], list[Path]](list) for _ in range(2))
     for video in videos:
-        exact[_stem(video)].append(video)
         # run_3/wrist.mp4 and run_3_wrist.mp4 are views of run_3.
-        for stem in {
-            video.parent.name.casefold(),
-            re.sub(r"(?<=\d)[._-][a-z]\w*$", "", _stem(video)),
-        }:
-            loose[stem].append(video)
+        stems = {video.parent.name.casefold(), re.sub(r"(?<=\d)[._-][a-z]\w*$", "", _stem(video))}
+        for place in (None, *_folders(folder, video)):
+            exact[_stem(video), place].append(video)
+            for stem in stems:
+                loose[stem, place].append(video)
     sides: dict[Path, list[Path]] = {video: [] for video in videos}
     for file in files:
-        candidates = exact.get(_stem(file)) or loose.get(_stem(file), [])
+        stem = _stem(file)
+        named = exact if (stem, None) in exact else loose
+        # Thousands of episodes may use one name, each in a folder of its own.
+        groups = (named.get((stem, place)) for place in (None, *sorted(_folders(folder, file))))
+        candidates = min(filter(None, groups), key=len, default=[])
         nearness = {video: _nearness(folder, file, video) for video in candidates}
         nearest = max(nearness.values(), default=-1)
         for video in nearness:
@@ -104,9 +108,13 @@ def _side_files(
     return sides
 
 
+def _folders(root: Path, path: Path) -> set[str]:
+    return set(path.relative_to(root).parent.parts)
+
+
 def _nearness(folder: Path, file: Path, video: Path) -> int:
     """Higher for nearer. annotation/test is near videos/test, and apart (-1) from videos/train."""
-    ours, theirs = (set(path.relative_to(folder).parent.parts) for path in (file, video))
+    ours, theirs = _folders(folder, file), _folders(folder, video)
     if min(len(ours - theirs), len(theirs - ours)) > 1:
         return -1
     return 2 * len(ours & theirs) + (ours == theirs)
