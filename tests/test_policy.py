@@ -1,5 +1,6 @@
 """Cloning, the learned reward, PPO and scoring."""
 
+import math
 import time
 
 import gymnasium as gym
@@ -10,16 +11,17 @@ import torch
 import worldsim
 from conftest import TABLETOP
 from toy_envs import Dot, record
-from worldsim.data.corpus import load_corpus
+from worldsim.data.corpus import load_corpus, window_rows
 from worldsim.grounding.geometry import swerve
 from worldsim.grounding.lessons import learn_to_see
+from worldsim.grounding.parts import Parts
 from worldsim.policy.evaluation import evaluate
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings, advantages
 from worldsim.rewards.steps import STEP_REWARD, StepsReward
 from worldsim.rewards.wrapper import Rewarded
 from worldsim.storage.formats import locate
-from worldsim.tabletop import FAMILIES, oracle_action
+from worldsim.tabletop import FAMILIES, oracle_action, scoring
 
 
 @pytest.mark.slow
@@ -155,3 +157,15 @@ def test_a_standstill_is_shaken_only_in_a_policy_that_cloned_nothing():
     shaken = actions()
     np.testing.assert_array_equal(shaken, actions())
     assert (shaken == steady).all(1).tolist() == [True] * 4 + [False] * 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_parts_find_every_block_whatever_the_seed(demonstrations, seed):
+    torch.manual_seed(seed)
+    corpus, parts = load_corpus([demonstrations]), Parts(64, 64)
+    rows = torch.from_numpy(window_rows(corpus.tracks))
+    parts.learn(torch.from_numpy(corpus.frames), rows, math.inf)
+    frames = corpus.frames[::40]
+    found = 32 * (parts(torch.from_numpy(frames))[..., :2].numpy() + 1) @ [1, 1j]
+    blocks = np.array([scoring.block_positions(frame) for frame in frames])
+    assert abs(found[:, None] - blocks[..., None]).mean(0).min(1).max() < 0.5

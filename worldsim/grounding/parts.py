@@ -19,6 +19,7 @@ GRID = 32  # Frames are averaged down to about this many cells a side.
 FAINT = 0.15  # A smaller share of a pixel is noise, which would drag a part's centre.
 EXPLAINED = 0.15  # No part is added for a colour this near, as a share of the strongest contrast.
 ROBOT_MOBILITY = 0.6  # A part that moves this much of the most is taken to be of the robot.
+COMPACT = 4.0  # With less, two parts often mix to redraw a third one's edge, and are dragged to it.
 SAMPLE_FRAMES, BATCH, UPDATES = 1024, 12, 400
 PLAIN_GROUND, FLAT_COLOURS = 0.7, 0.5  # Shares of all pixels, and of those off the ground.
 
@@ -124,9 +125,10 @@ class Parts(Places):
             shares = self._shares((clean + 0.02 * torch.randn_like(clean)).mT)
             drawn = shares[:, 1:].mT @ colours + shares[:, 0, :, None] * self.background
             mass, _, _, xx, yy, _ = self._moments(shares[:, 1:])
+            scatter = (mass * (xx + yy + 1e-3).sqrt()).sum(1).mean()
             return {
                 "redraw": 10 * (drawn - clean).square().sum(2).mean(),
-                "scatter": (mass * (xx + yy + 1e-3).sqrt()).sum(1).mean() / len(self.basis),
+                "scatter": COMPACT * scatter / len(self.basis),
                 # Without this, a part that loses its colour early never wins it back.
                 "own": 0.02
                 * functional.nll_loss((self._shares(swatch)[:, 1:] + 1e-30).log(), owners[None]),
