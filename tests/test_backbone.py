@@ -148,7 +148,7 @@ def test_mistakes_are_named(refused, backbone, errands, tmp_path):
     command = ("bc", errands, "--out", tmp_path / "bc")
     assert "no --backbone. Leave out --lora" in refused(*command, "--lora")
     assert "Leave out --vision" in refused(*command, "--backbone", backbone, "--vision", "parts")
-    assert "Give it --minutes" in refused(*command, "--backbone", backbone, "--minutes", 0.001)
+    assert "Give it --minutes" in refused(*command, "--backbone", backbone, "--minutes", 1e-9)
 
 
 def test_another_model_under_the_same_name_is_refused(cloned, tmp_path):

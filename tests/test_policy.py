@@ -22,6 +22,7 @@ from worldsim.rewards.steps import STEP_REWARD, StepsReward
 from worldsim.rewards.wrapper import Rewarded
 from worldsim.storage.formats import locate
 from worldsim.tabletop import FAMILIES, oracle_action, scoring
+from worldsim.training.exporting import Exported
 
 
 @pytest.mark.slow
@@ -169,3 +170,13 @@ def test_parts_find_every_block_whatever_the_seed(demonstrations, seed):
     found = 32 * (parts(torch.from_numpy(frames))[..., :2].numpy() + 1) @ [1, 1j]
     blocks = np.array([scoring.block_positions(frame) for frame in frames])
     assert abs(found[:, None] - blocks[..., None]).mean(0).min(1).max() < 0.5
+
+
+class Swerve(torch.nn.Module):
+    def forward(self, way, obstacles, gaps):
+        return (swerve(way, obstacles, gaps),)
+
+
+def test_an_exported_subject_is_no_obstacle_to_itself():
+    (turn,) = Exported(Swerve())(torch.ones(1, 2), torch.zeros(1, 3, 2), torch.zeros(1, 3))
+    assert turn.item() == 0

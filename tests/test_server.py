@@ -408,5 +408,5 @@ def test_snapshots_follow_the_weights_and_not_the_folder(tmp_path):
     save_file(weights, path)
     write_manifest(copy, "world", manifest)
     for other in (env_of(copy), env_of("tabletop", reward=lambda observation: 0)):
-        with pytest.raises(ValueError, match="another world, reward"):
+        with pytest.raises(ValueError, match="another world or reward"):
             other.restore(snapshot)

@@ -146,7 +146,8 @@ def swerve(way: Tensor, obstacles: Tensor, gaps: Tensor) -> Tensor:
     blocking = (ahead > 0) & (ahead < length(way)) & (aside.abs() < gaps)
     blocking = blocking & (length(obstacles - way[:, None])[..., 0] > 0.6 * gaps)
     tangents = (gaps / distances).clamp(max=1).asin() * (1 - 2.0 * (aside < 0))
-    turns = (aside.atan2(ahead) - tangents) * blocking
+    # The subject lies at zero from itself, where ONNX's atan2 is NaN.
+    turns = (aside.atan2(ahead.clamp(min=1e-9)) - tangents) * blocking
     return turns.gather(1, distances.masked_fill(~blocking, 1e4).argmin(1, keepdim=True))
 
 
