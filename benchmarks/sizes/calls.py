@@ -68,4 +68,5 @@ def _stepping(
         envs.reset(seed=SEED)
         for name in names:
             calls[name]()  # The first call exports its networks.
+            envs.reset(seed=SEED)  # A command that has been carried out would end at once.
             yield name, cost(calls[name], 1 if name == "a command" else REPEATS)
