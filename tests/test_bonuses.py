@@ -24,6 +24,8 @@ from worldsim.policy.bonus import Bonus, Sight, Steps, shrunk
 from worldsim.policy.newcomer import newcomer
 from worldsim.policy.ppo import PPO, Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _seeded():

@@ -19,6 +19,8 @@ from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.parts import is_flat
 from worldsim.policy.ppo import PPO, Settings
 
+pytestmark = pytest.mark.slow
+
 G1 = SHARED_DATA / "lerobot_v21_g1"
 
 

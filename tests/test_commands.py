@@ -22,7 +22,7 @@ def frames_of(path):
         return [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_from_scratch_makes_everything(cli, refused, tmp_path):
     out = tmp_path / "démo dir"
     result = cli(
@@ -42,7 +42,7 @@ def test_the_demo_from_scratch_makes_everything(cli, refused, tmp_path):
 
 
 @pytest.mark.skipif(not G1.exists(), reason="needs the real recordings")
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_loop_runs_on_a_real_robot(cli, tmp_path):
     world, cloned, improved = tmp_path / "world", tmp_path / "bc", tmp_path / "rl"
     cli(

@@ -11,7 +11,7 @@ from worldsim import load_policy
 from worldsim.data.collect import collect
 from worldsim.tabletop.oracle import as_action, push_towards
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 ARRANGE = "worldsim/Arrange-v0"
 

@@ -4,6 +4,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 
@@ -18,6 +19,8 @@ from worldsim.policy.policy import Policy
 from worldsim.policy.ppo import PPO, Settings
 from worldsim.rewards.loading import load_learned
 from worldsim.storage.formats import locate
+
+pytestmark = pytest.mark.slow
 
 
 class WhichWay(Glide):

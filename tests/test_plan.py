@@ -26,6 +26,8 @@ from worldsim.tabletop.physics import Scene
 from worldsim.tabletop.shapes import TABLE
 from worldsim_server.server import running
 
+pytestmark = pytest.mark.slow
+
 transformers = pytest.importorskip("transformers")
 
 SCENE = Scene(32 + 6j, [14 + 16j, 48 + 14j, 15 + 48j, 50 + 50j], [0.3, 1.0, 2.0, 0.0])

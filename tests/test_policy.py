@@ -25,7 +25,7 @@ from worldsim.tabletop import FAMILIES, oracle_action, scoring
 from worldsim.training.exporting import Exported
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_policy_cloned_from_few_demonstrations_beats_chance(cli, demonstrations, tmp_path):
     cli("bc", demonstrations, "--out", tmp_path / "bc", "--updates", 700, "--minutes", 10)
     result = cli("eval", tmp_path / "bc", "--env", TABLETOP, "--episodes", 60, "--json")

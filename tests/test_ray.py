@@ -26,7 +26,7 @@ from test_conformance import *  # noqa: F403
 from test_conformance import ENGINES, Maker
 from worldsim.cli.main import main
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 REMOTE = "worldsim_client:worldsim/Remote-v0"
 

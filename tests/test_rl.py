@@ -28,6 +28,8 @@ from worldsim.policy.ppo import PPO, REINFORCE, Settings, advantages
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.wrapper import Rewarded
 
+pytestmark = pytest.mark.slow
+
 FAILING_SERVER = """
 import os, signal, sys, time
 from worldsim.simulator.simulator import load_simulator
@@ -151,7 +153,7 @@ def test_a_discrete_env_is_cloned_and_improved(tmp_path):
     assert ppo.improve(time.monotonic() + 600, updates=2).steps
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_rl_carries_on_across_a_killed_server(cli, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -16,6 +16,8 @@ from worldsim.model.world import World
 from worldsim.policy.rollouts import record_rollouts
 from worldsim.rewards.loading import load_reward
 
+pytestmark = pytest.mark.slow
+
 REACH = "toy/Reach-v0"
 
 
@@ -70,7 +72,7 @@ def test_rounds_go_on_from_where_they_were_cut(given, cli, refused, tmp_path):
 
 
 @pytest.mark.parametrize(("successes", "clones"), [(3, False), (40, True)])
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_later_round_clones_only_for_many_new_successes(given, cli, tmp_path, successes, clones):
     recorded = [demonstrate(Reach(), tmp_path / str(n), n) for n in (2, successes)]
     cli(*given, "--out", tmp_path / "out", "--rounds", 2, "--recordings", *recorded)

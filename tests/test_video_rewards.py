@@ -22,6 +22,8 @@ from worldsim.rewards.watching import total_reward
 from worldsim.storage.formats import locate
 from worldsim.training.loop import Plan, fit
 
+pytestmark = pytest.mark.slow
+
 
 class Crossing(Dot):
     steps = 8

@@ -23,6 +23,8 @@ from worldsim.tabletop import FAMILIES, scoring
 from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_server.server import running
 
+pytestmark = pytest.mark.slow
+
 IMAGINED = "worldsim:worldsim/Imagined-v0"
 
 
@@ -174,7 +176,7 @@ class Errand(Dot):
 
 
 @pytest.mark.parametrize("twins", [False, True], ids=["things", "denoiser"])
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_world_learns_words_from_video_without_actions(twins, cli, refused, tmp_path):
     def env(kind):
         made = kind(with_state=True)

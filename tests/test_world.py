@@ -18,6 +18,8 @@ from worldsim.model.train import TrainOptions, train_world
 from worldsim.model.transitions import Recordings
 from worldsim.model.world import World
 
+pytestmark = pytest.mark.slow
+
 SHAPE = (14, 20)  # Not square, and not a multiple of the networks' stride.
 
 
