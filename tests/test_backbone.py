@@ -24,7 +24,7 @@ from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings
 from worldsim.storage.formats import read_manifest, write_manifest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")

@@ -24,7 +24,7 @@ from worldsim.exploration.site import Budget, Site
 from worldsim.exploration.thompson import Bandit, Thompson
 from worldsim.policy.policy import Policy
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(autouse=True)
@@ -172,7 +172,6 @@ def test_thompson_prefers_the_task_that_shows_new_things():
     assert free > 3 * stuck > 0
 
 
-@pytest.mark.long
 def test_skills_can_be_told_apart_by_where_they_end():
     skills, env = Skills(4), Dot()
     Site(Dot, Budget(14_000)).run(skills)
@@ -192,7 +191,6 @@ def test_skills_can_be_told_apart_by_where_they_end():
     assert told_apart(lambda skill: skill_name(0)) < 0.5
 
 
-@pytest.mark.long
 def test_auto_finds_contact_even_beside_static(monkeypatch):
     monkeypatch.undo()
     traces = Traces()

@@ -7,7 +7,7 @@ import pytest
 from toy_envs import Coin, Glide, places, record
 from worldsim.model.train import TrainOptions, train_world
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,6 @@ def test_each_episode_draws_noise_from_its_own_seed(world):
     assert (together[0] != together[1]).any()
 
 
-@pytest.mark.long
 def test_four_past_frames_beat_one(tmp_path):
     options = TrainOptions(updates=400, preset="tiny", device="cpu", seed=1)
     train_world([record(Glide(), tmp_path / "data", 400)], tmp_path / "world", options)

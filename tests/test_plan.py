@@ -26,7 +26,7 @@ from worldsim.tabletop.physics import Scene
 from worldsim.tabletop.shapes import TABLE
 from worldsim_server.server import running
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 transformers = pytest.importorskip("transformers")
 

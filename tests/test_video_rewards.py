@@ -22,7 +22,7 @@ from worldsim.rewards.watching import total_reward
 from worldsim.storage.formats import locate
 from worldsim.training.loop import Plan, fit
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 class Crossing(Dot):
