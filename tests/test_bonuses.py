@@ -24,7 +24,7 @@ from worldsim.policy.bonus import Bonus, Sight, Steps, shrunk
 from worldsim.policy.newcomer import newcomer
 from worldsim.policy.ppo import PPO, Settings
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from worldsim.grounding.lessons import choose_vision
 from worldsim.grounding.parts import is_flat
 from worldsim.policy.ppo import PPO, Settings
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 G1 = SHARED_DATA / "lerobot_v21_g1"
 

@@ -98,21 +98,21 @@ def test_a_loophole_that_only_rl_finds_is_caught(audit, probing, tmp_path):
     assert "It is not fit for RL" in page and "reward can be exploited" in page
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_recordings_alone_show_a_reward_that_is_too_generous(audit):
     printed = audit("generous")
     assert "It is not fit for ranking" in printed and "It is not fit for RL" in printed
     assert "its reward calls failures successes" in printed
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_without_a_policy_the_env_is_played_at_random(audit):
     result = audit("honest", "--env", CROSSING, "--episodes", 20, "--json")
     assert [each["name"] for each in result["comparisons"]] == [RECORDINGS, RANDOM]
     assert result["fit_for_rl"] is None and "--policy" in result["verdict"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_mistakes_are_refused(lab, refused, tmp_path):
     words = "audit", lab / "world", "--data", lab / "data", "--out", tmp_path / "audit"
     assert "--env" in refused(*words, "--policy", lab / "bc")
@@ -122,7 +122,7 @@ def test_mistakes_are_refused(lab, refused, tmp_path):
 
 
 @pytest.mark.parametrize("haste", [1, 3])
-@pytest.mark.slow
+@pytest.mark.long
 def test_imagination_shares_each_start_and_the_time_limit(lab, haste):
     """The reward is the place, and never a success. A hasty env ticks faster than the world."""
     simulator = load_simulator(lab / "world", reward=lambda seen: float(seen["agent_pos"][0]))
@@ -134,7 +134,7 @@ def test_imagination_shares_each_start_and_the_time_limit(lab, haste):
     assert np.corrcoef(true, imagined)[0, 1] > 0.95 and imagined == pytest.approx(true, rel=0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_shipped_world_is_fit_for_ranking():
     world, envs = Imagination.of(load_simulator("tabletop")), make_envs(TABLETOP, 16, {})
     run = pair_policy(load_policy("tabletop-bc"), world, envs, in_turn(FAMILIES, 120), 0)

@@ -20,7 +20,7 @@ from worldsim.policy.ppo import PPO, Settings
 from worldsim.rewards.loading import load_learned
 from worldsim.storage.formats import locate
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 class WhichWay(Glide):

@@ -21,7 +21,7 @@ from worldsim.rewards.loading import load_reward
 from worldsim.rewards.recorded import recorded_rewards
 from worldsim.rewards.steps import GradedStepsReward
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 SIDE, FINE = 64, 4
 TEE = np.array([-3 - 7j, -3 + 7j, 1 + 7j, 1 + 2j, 10 + 2j, 10 - 2j, 1 - 2j, 1 - 7j])

@@ -11,7 +11,7 @@ from worldsim.cli.main import main
 from worldsim.policy.evaluation import evaluate
 from worldsim.tabletop.scoring import read_scene
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 COMMANDS = {"point at the red moon": 1, "point at the blue cube": -1}
 
@@ -39,7 +39,6 @@ def folder(tmp_path_factory):
     return work / "policy"
 
 
-@pytest.mark.long
 def test_it_does_tasks_that_its_controller_never_saw(folder):
     policy, envs = load_policy(folder), gym.make_vec(TABLETOP, 12, "sync", family="block_to_block")
     assert evaluate(policy, envs, 12, seed=0)["success"] >= 0.6

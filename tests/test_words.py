@@ -23,7 +23,7 @@ from worldsim.tabletop import FAMILIES, scoring
 from worldsim_client.v1 import simulator_pb2 as pb
 from worldsim_server.server import running
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 IMAGINED = "worldsim:worldsim/Imagined-v0"
 
@@ -176,7 +176,6 @@ class Errand(Dot):
 
 
 @pytest.mark.parametrize("twins", [False, True], ids=["things", "denoiser"])
-@pytest.mark.long
 def test_a_world_learns_words_from_video_without_actions(twins, cli, refused, tmp_path):
     def env(kind):
         made = kind(with_state=True)
