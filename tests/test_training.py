@@ -19,7 +19,7 @@ from worldsim.data.corpus import load_corpus
 from worldsim.model.mixture import mix
 from worldsim.model.world import CHECKPOINT_FOLDER, World
 
-pytestmark = [pytest.mark.skipif(sys.platform == "win32", reason="needs signals"), pytest.mark.slow]
+pytestmark = [pytest.mark.skipif(sys.platform == "win32", reason="needs signals"), pytest.mark.long]
 
 # The command, with frequent checkpoints. Each process prints a sum of its own weights.
 COMMAND = """
@@ -80,7 +80,6 @@ def weights(world):
     return load_file(world / "dynamics" / "diffusion_pytorch_model.safetensors")
 
 
-@pytest.mark.long
 def test_two_processes_killed_and_resumed_end_as_if_unbroken(data, tmp_path):
     first, second = finish(start(data, tmp_path / "whole", "--updates", 60, processes=2))
     assert first[0] == second[0]
@@ -100,9 +99,7 @@ def test_two_processes_killed_and_resumed_end_as_if_unbroken(data, tmp_path):
     assert not (tmp_path / "broken" / CHECKPOINT_FOLDER).exists()
 
 
-@pytest.mark.parametrize(
-    "stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_saves_a_world_that_resumes(stop, data, cli, tmp_path):
     (process,) = start(data, tmp_path / "world")
     wait_for_checkpoint(tmp_path / "world", [process])
