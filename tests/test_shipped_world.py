@@ -126,3 +126,19 @@ sampler = World.load("tabletop").sampler
 print(len(list(ThreadPoolExecutor(8).map(lambda _: sampler.new_scheduler(), range(8)))))
 """
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"8"]
+
+
+def test_a_server_steps_without_importing_the_compiler():
+    program = """
+import sys
+from worldsim.cli.arguments import build_parser
+from worldsim.cli.serving import load_engines
+from worldsim_client.backend import Start
+import numpy as np
+engine = load_engines(build_parser().parse_args(["serve", "tabletop"]))["tabletop"]
+slots = engine.open(1)
+engine.reset(slots, [Start(0)])
+engine.step(slots, np.ones((1, 2), np.float32))
+print("torch._dynamo" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False"]

@@ -9,6 +9,7 @@ from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from worldsim.cli.imports import import_diffusers_lightly
 from worldsim_client.credentials import VARIABLE
 
 
@@ -50,6 +51,7 @@ def _serve(
 ) -> None:
     for stop_signal in (signal.SIGINT, signal.SIGTERM):  # The parent saves first, then ends this.
         signal.signal(stop_signal, signal.SIG_IGN)
+    import_diffusers_lightly()
     from worldsim.simulator.simulator import load_simulator
     from worldsim_server.server import running
 

@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from worldsim.cli.envs import sampling
+from worldsim.cli.imports import import_diffusers_lightly
 from worldsim.simulator.engine import Engine
 from worldsim_server.limits import Limits
 
@@ -15,6 +16,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 def load_engines(args: argparse.Namespace) -> dict[str, Engine]:
     folders = named_worlds(args.worlds)
+    import_diffusers_lightly()
     from worldsim.simulator.simulator import load_simulator
 
     return {

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 from diffusers.models.modeling_utils import ModelMixin
+from diffusers.utils.constants import SAFETENSORS_WEIGHTS_NAME
+from safetensors.torch import load_file
 from torch import Tensor
 
 from worldsim.model import latents
@@ -61,22 +63,17 @@ class WorldSampler:
     @classmethod
     def load(cls, folder: Path) -> "WorldSampler":
         """Read what the pipeline saved, by folder name: no stored class name is followed."""
-        with reading(folder / "dynamics"):
-            dynamics, report = Dynamics.from_pretrained(
-                folder / "dynamics",
-                use_safetensors=True,
-                local_files_only=True,
-                low_cpu_mem_usage=False,
-                output_loading_info=True,
-            )
-            if any(report.values()):
-                raise ValueError("its weights do not match its configuration")
-        # diffusers notes the folder, and would save that private path into a world trained on.
-        dynamics.register_to_config(_name_or_path="")
-        scheduling, index = (
+        config, scheduling, index = (
             _read_json(folder / name)
-            for name in ("scheduler/scheduler_config.json", "model_index.json")
+            for name in (
+                "dynamics/config.json",
+                "scheduler/scheduler_config.json",
+                "model_index.json",
+            )
         )
+        with reading(folder / "dynamics"):  # `from_pretrained` would import torch's compiler.
+            dynamics = Dynamics.from_config(config).eval()
+            dynamics.load_state_dict(load_file(folder / "dynamics" / SAFETENSORS_WEIGHTS_NAME))
         latent = any(index.get("vae", ()))
         return cls(dynamics, latents.load_vae(str(folder / "vae")) if latent else None, scheduling)
 
