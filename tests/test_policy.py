@@ -16,6 +16,7 @@ from worldsim.grounding.geometry import swerve
 from worldsim.grounding.lessons import learn_to_see
 from worldsim.grounding.parts import Parts
 from worldsim.policy.evaluation import evaluate
+from worldsim.policy.experience import Curves
 from worldsim.policy.network import PolicyNetwork
 from worldsim.policy.ppo import PPO, Settings, advantages
 from worldsim.rewards.steps import STEP_REWARD, StepsReward
@@ -132,6 +133,13 @@ def test_ppo_learns_from_reward_alone_on_any_vector_env(tmp_path):
     ppo = PPO(network, gym.vector.SyncVectorEnv([GoRight] * 8), Settings(), seed=0)
     curves = ppo.improve(time.monotonic() + 600, updates=250)
     assert curves.total_reward[-1][1] > curves.total_reward[0][1] + 3
+
+
+def test_a_curve_drops_its_early_points_but_never_its_last():
+    curves = Curves(30, [(10, 1.0), (20, 0.5), (30, 0.6)], [(10, 3.0), (20, 1.0), (30, 2.0)])
+    assert curves.after(20) == Curves(30, [(20, 0.5), (30, 0.6)], [(20, 1.0), (30, 2.0)])
+    assert curves.after(99) == Curves(30, [(30, 0.6)], [(30, 2.0)])
+    assert Curves().after(99) == Curves()
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,11 @@ class Curves:
     success: list[tuple[int, float]] = field(default_factory=list)
     total_reward: list[tuple[int, float]] = field(default_factory=list)
 
+    def after(self, steps: int) -> "Curves":
+        """Without the points before then, but for the last."""
+        early = sum(step < steps for step, _ in self.success[:-1])
+        return Curves(self.steps, self.success[early:], self.total_reward[early:])
+
 
 @dataclass(frozen=True)
 class Options:

@@ -68,5 +68,6 @@ def run_loop(args: Namespace, address: Callable[[], str], deadline: float) -> di
     network.save(out / "rl")
     improved = score("rl", Policy(network))
     film("imagined", Policy(network), beside_truth=False)
-    write_demo_report(out, cloned, improved, cloning, curves)
+    # Until an episode has had time to fail, only successes have ended.
+    write_demo_report(out, cloned, improved, cloning, curves.after(RL_ENVS * network.patience()))
     return {"bc": cloned, "rl": improved, "imagined_steps": curves.steps}
