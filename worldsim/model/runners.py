@@ -35,5 +35,6 @@ def onnx_runner(model: Dynamics) -> Runner:
 def fastest_runner(model: Dynamics, device: torch.device) -> Runner:
     """Move the model to `device`, and run it the quickest way there."""
     # diffusers' own `to` would import torch's compiler.
-    nn.Module.to(model, device, memory_format=torch.channels_last)
+    nn.Module.to(model, device)
+    nn.Module.to(model, memory_format=torch.channels_last)
     return onnx_runner(model) if device.type == "cpu" else torch_runner(model, low_precision=True)
