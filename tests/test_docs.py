@@ -100,7 +100,7 @@ def runnable(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(runnable, PAGES))
+@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)])
 def test_commands_run(page, cli, reader):
     for line in runnable(page):
         words = shlex.split(line.replace("--frames 30000", "--frames 100"))
