@@ -18,6 +18,7 @@ from worldsim.tabletop import FAMILIES
 
 VARIANTS = {
     "ppo": Settings(),
+    "no-hindsight": replace(Settings(), hindsight=0),
     "no-uncertainty": replace(Settings(), trusted=1),
     "no-anchor": replace(Settings(), anchor=0),
     "reinforce": REINFORCE,

@@ -1,5 +1,6 @@
 """What RL does with uncertainty, seeds, choices, its anchor and a lost server."""
 
+import math
 import os
 import signal
 import socket
@@ -16,6 +17,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from conftest import TABLETOP
 from toy_envs import Dot, record
 from toy_tasks import demonstrate, play
 from worldsim.data.collect import FIRST_SEED
@@ -23,7 +25,7 @@ from worldsim.data.corpus import load_corpus
 from worldsim.grounding.lessons import learn_to_see
 from worldsim.policy.cloning import clone
 from worldsim.policy.network import PolicyNetwork
-from worldsim.policy.policy import Policy
+from worldsim.policy.policy import Policy, load_policy
 from worldsim.policy.ppo import PPO, REINFORCE, Settings, advantages
 from worldsim.rewards.loading import load_reward
 from worldsim.rewards.wrapper import Rewarded
@@ -100,6 +102,22 @@ def test_the_anchor_holds_a_policy_near_its_start(improved):
 def test_rewards_that_the_world_doubts_are_not_chased(improved):
     heeding = Settings(rate=1e-3, trusted=0.6)
     assert improved(Mirage, heeding) < 0 < improved(Mirage, replace(heeding, trusted=1))
+
+
+def test_a_clone_learns_what_its_words_mean_from_its_own_successes(demonstrations):
+    torch.manual_seed(0)
+    network, corpus = load_policy("tabletop-bc").network, load_corpus([demonstrations])
+    for weight in network.grounding.language.words.parameters():
+        weight.data *= 0.5  # Half forgotten.
+    lessons = network.lessons(corpus, corpus.tracks)
+    picks = torch.arange(len(lessons.rows))
+
+    def misunderstanding():
+        return lessons.hindsight_loss(network.grounding(lessons.percepts(picks, 0)), picks).item()
+
+    before, only_hindsight = misunderstanding(), Settings(critic_rounds=99, anchor=0)
+    PPO(network, gym.make_vec(TABLETOP, 48), only_hindsight, seed=0).improve(math.inf, 60)
+    assert misunderstanding() < 0.9 * before
 
 
 def test_a_step_with_no_trust_cuts_off_good_news_but_not_bad():

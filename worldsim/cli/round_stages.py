@@ -113,10 +113,12 @@ class Stages:
 
     def improve(self, policy: Path, world: Path, seconds: float, number: int, out: Path) -> None:
         args, network, deadline = self._args, self._load(policy), time.monotonic() + seconds
+        # Cloning has already learned the words from true successes.
+        settings = replace(METHODS[args.method], hindsight=0)
         how = {"world": world, "steps": args.steps, "max_episode_steps": network.patience()}
         with closing(make_envs(IMAGINED, RL_ENVS, how)) as envs:
             torch.set_num_threads(1)  # Idle threads would spin against the world's.
-            PPO(network, envs, METHODS[args.method], args.seed * 1000 + number).improve(deadline)
+            PPO(network, envs, settings, args.seed * 1000 + number).improve(deadline)
         torch.set_num_threads(self._threads)
         network.save(out)
 

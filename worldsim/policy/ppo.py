@@ -47,7 +47,7 @@ class Settings:
     entropy: float = 0.0  # On that of the choice of mode.
     persistence: float = 0.0  # The chance, at first, that a step draws its mode with the same luck.
     critic_teaches: bool = False  # Whether the critic's error also trains the features.
-    hindsight: float = 0.1  # On what a newcomer's successes say of the meaning of its words.
+    hindsight: float = 0.1  # On what its successes say of the meaning of its words.
     # Standard deviations. A learned reward's leaps up are mostly its errors, but a fall is ruin.
     advantage_limits: tuple[float, float] = (-4.0, 2.0)
     narrows: bool = True  # Whether its noise and any bonus fade as the run goes on.
@@ -76,6 +76,15 @@ class Settings:
             critic_teaches=network.grounding.by_motion,
         )
 
+    def for_many_successes(self) -> "Settings":
+        """A clone's successes are no flukes. They teach quickly, and noise finds new ones."""
+        return replace(
+            self,
+            hindsight=5 * self.hindsight,
+            language_pace=2.5 * self.language_pace,
+            exploration=1.3 * self.exploration,
+        )
+
     def for_task(self, steps: int) -> "Settings":
         """A longer task needs a longer view, and gives noise more steps in which to add up."""
         stretch = max(1, steps / SHORT_TASK) ** 0.5
@@ -90,7 +99,14 @@ class Settings:
 
 # UniSim's recipe (Yang et al. 2024): each step's discounted return, used once, with no baseline.
 REINFORCE = Settings(
-    "REINFORCE", epochs=1, discount=0.9, trace=1, baseline=False, critic_rounds=0, rate=1e-3
+    "REINFORCE",
+    epochs=1,
+    discount=0.9,
+    trace=1,
+    baseline=False,
+    critic_rounds=0,
+    rate=1e-3,
+    hindsight=0,
 )
 METHODS = {"ppo": Settings(), "reinforce": REINFORCE}
 
@@ -160,6 +176,10 @@ class PPO(nn.Module):
         network.check_trainable()
         settings = settings if network.cloned else settings.for_newcomer(network)
         settings = settings.for_task(network.patience())
+        self._triumphs = None
+        if settings.hindsight and type(network.grounding) is PartsGrounding:
+            self._triumphs = Triumphs(network.grounding)
+            settings = settings.for_many_successes() if network.cloned else settings
         self.network, self.critic = network, Critic(network, 1 + bool(bonus))
         self._wages = bonus and Wages(bonus, settings.discount)
         network.grounding.parts.requires_grad_(False)
@@ -168,9 +188,6 @@ class PPO(nn.Module):
         self._gatherer = Gatherer(network, envs, seed, looks=bool(bonus))
         self.curves = self._gatherer.curves
         self._known: Tensor | None = None
-        self._triumphs = None
-        if settings.hindsight and not network.cloned and type(network.grounding) is PartsGrounding:
-            self._triumphs = Triumphs(network.grounding)
 
     def improve(
         self, deadline: float, updates: int | None = None, checkpoint: Checkpoint | None = None

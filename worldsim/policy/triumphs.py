@@ -1,4 +1,7 @@
-"""How a policy that has cloned nothing learns what its words mean: from its own successes."""
+"""How a policy in RL learns what its words mean: from its own successes.
+
+A success shows which thing was meant and where it belongs, which a reward only hints at.
+"""
 
 from dataclasses import replace
 
