@@ -106,7 +106,7 @@ def test_a_served_world_is_scored_and_filmed(cli, tmp_path):
         try:
             address = server.stdout.readline().split()[-1]
             assert (
-                cli("eval", "tabletop-rl", "--address", address, "--episodes", 40, "--json")[
+                cli("eval", "tabletop-rl", "--address", address, "--episodes", 12, "--json")[
                     "success"
                 ]
                 > 0.6

@@ -27,6 +27,7 @@ PAGES = {
 DATASETS = ("DATA", "my_recordings", "demos", "videos", "episodes_with_instructions")
 # These never end, take minutes, or need a stranger's server or model. Other tests run their like.
 ONLY_PARSED = re.compile(r"^(serve|play|demo|rounds)|ws://|example\.org:|Smol|mine\.py|ALE/")
+LONG = ("docs/audit.md", "docs/video.md", "docs/words.md")
 SHORTER = {
     "--updates 2": ("train", "reward", "words", "bc", "rl", "label", "subgoals", "hindsight"),
     "--episodes 2": ("eval", "audit", "rollout", "hindsight"),
@@ -100,7 +101,14 @@ def runnable(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.long] * (page in LONG))
+        for page in PAGES
+        if runnable(page)
+    ],
+)
 def test_commands_run(page, cli, reader):
     for line in runnable(page):
         words = shlex.split(line.replace("--frames 30000", "--frames 100"))

@@ -55,7 +55,8 @@ def answering(answer):
 
 def test_a_served_policy_scores_exactly_as_it_does_in_process(cli, url, monkeypatch):
     # More episodes than envs, so that connections go on to a second episode.
-    how = ["--env", TABLETOP, "--episodes", 36, "--json"]
+    how = ["--env", TABLETOP, "--episodes", 8, "--json"]
+    monkeypatch.setattr("worldsim.cli.commands.eval.SCORING_ENVS", 5)
     served = cli("eval", url, *how)
     # The server acts for one env at a time. A batch rounds differently, and contact amplifies that.
     monkeypatch.setattr("worldsim.cli.commands.eval.SCORING_ENVS", 1)

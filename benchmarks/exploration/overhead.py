@@ -13,6 +13,7 @@ from worldsim.exploration.methods import BONUSES, method
 from worldsim.policy.policy import load_policy
 from worldsim.policy.ppo import PPO, Settings
 
+PLAIN = Settings(hindsight=0)  # Its cost would flatter the bonuses.
 UPDATES = 2 * Settings.epochs * Settings.minibatches  # Two rounds.
 
 
@@ -24,7 +25,7 @@ def table(args: Namespace) -> Table:
         for seed in args.seeds:
             for name in best:
                 bonus = None if name == "none" else method(name)
-                ppo = PPO(load_policy("tabletop-bc").network, envs, Settings(), seed, bonus)
+                ppo = PPO(load_policy("tabletop-bc").network, envs, PLAIN, seed, bonus)
                 started = time.perf_counter()
                 ppo.improve(math.inf, UPDATES)
                 best[name] = min(best[name], time.perf_counter() - started)

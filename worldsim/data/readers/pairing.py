@@ -86,9 +86,9 @@ def looks_ahead(actions: Array) -> bool:
     if actions.ndim < 3 or min(actions.shape[:2]) < 2:
         return False
     rows = actions.astype(float)
-    gaps = np.abs(rows[:-1, :2] - rows[1:, :1])
-    overlap, step = np.nansum(gaps[:, 1]), np.nansum(gaps[:, 0])
-    return bool(overlap < 0.25 * step)
+    # With `np.abs`, mypy spends over a minute on this line.
+    step, overlap = (float(np.nansum(abs(rows[:-1, k] - rows[1:, 0]))) for k in (0, 1))
+    return overlap < 0.25 * step
 
 
 def _floats(entry: Entry, rows: Array, what: str) -> Floats:
